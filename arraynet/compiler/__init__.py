@@ -1,0 +1,1 @@
+"""Traces array formulas and compiles them. It knows array operations, and no layer by name."""

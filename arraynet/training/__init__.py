@@ -1,0 +1,1 @@
+"""The model, and everything between its formulas and the user's data."""

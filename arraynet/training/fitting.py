@@ -1,0 +1,160 @@
+"""The loop over epochs, and its watch for divergence."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from arraynet.arrays import Arrays, to_numpy
+from arraynet.compiler.interface import Feed, Steps
+from arraynet.schedules import Schedule
+from arraynet.training.batches import ArrayData, StreamData
+from arraynet.training.callbacks import Callback
+from arraynet.training.history import History
+from arraynet.training.runner import Runner
+from arraynet.training.schema import Examples
+from arraynet.training.step import Step
+
+if TYPE_CHECKING:
+    from arraynet.training.model import Model
+
+_DIVERGED_RATIO = 1000
+_SECONDS_PER_RUN = 0.2
+_MOST_STEPS_PER_RUN = 8192
+_ROWS_PER_SCORING = 1 << 16
+
+
+class DivergenceError(ValueError):
+    """Training blew up. The model has been left in a sound earlier state."""
+
+
+def learning_rates(runner: Runner, steps: int = 1, epoch: int | None = None) -> Feed:
+    """The rates of the next steps. Schedules run in Python, so any function will do."""
+    optimizer = runner.step.recipe.optimizer
+    if isinstance(optimizer.lr, Schedule) and optimizer.lr.unit == "step":
+        done = runner.updates
+        rates = np.array([optimizer.rate(step) for step in range(done, done + steps)])
+    else:
+        rates = np.full(steps, optimizer.rate(0, epoch))
+    return Feed(rates, "float64", "number")
+
+
+def mean_scores(runner: Runner, examples: Examples) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for start in range(0, examples.rows, _ROWS_PER_SCORING):
+        rows = min(_ROWS_PER_SCORING, examples.rows - start)
+        for name, scores in runner.map_rows(Step.scores, examples.feeds, rows, start).items():
+            totals[name] = totals.get(name, 0.0) + float(to_numpy(scores).sum(dtype=np.float64))
+    return {name: total / examples.rows for name, total in totals.items()}
+
+
+class Fit:
+    """One call to `Model.fit`, on data that has been checked."""
+
+    def __init__(
+        self,
+        model: "Model",
+        runner: Runner,
+        data: ArrayData | StreamData,
+        weighting: dict[str, Feed],
+        validation: Examples | None,
+    ) -> None:
+        self._model, self._runner = model, runner
+        self._data, self._weighting, self._validation = data, weighting, validation
+        self._first_loss: float | None = None
+        self._steps_per_run = 4
+
+    def run(self, epochs: int, callbacks: Sequence[Callback], progress: bool | None) -> History:
+        from tqdm import tqdm  # slow to import
+
+        model, steps = self._model, self._data.steps_per_epoch
+        names = ["loss", "accuracy"] if model.loss.has_accuracy else ["loss"]
+        names += [f"val_{name}" for name in names if self._validation]
+        history = History({name: [] for name in (*names, "lr")})
+        quiet = None if progress is None else not progress
+        with ExitStack() as stack:
+            for callback in callbacks:
+                callback.on_start(model, history)
+            for callback in reversed(callbacks):
+                stack.callback(callback.on_end, model, history)
+            bar = stack.enter_context(
+                tqdm(total=steps and steps * epochs, unit="step", disable=quiet)
+            )
+            sound = self._runner.variables, model.epochs
+            for _ in range(epochs):
+                start = self._runner.variables, model.epochs
+                try:
+                    with self._runner.step.place.active():
+                        scores = self._epoch(bar)
+                except DivergenceError as cause:
+                    epoch = model.epochs + 1
+                    self._runner.variables, model.epochs = sound
+                    raise DivergenceError(
+                        f"training diverged in epoch {epoch}: {cause}. The model is back at the "
+                        f"start of epoch {model.epochs + 1}. Lower the learning rate, standardize "
+                        "the data, or set clip_norm."
+                    ) from None
+                # An epoch vouches for its start only: its last step may be the one that blew up.
+                sound = start
+                model.epochs += 1
+                history.record(scores)
+                bar.set_postfix({"epoch": model.epochs, **scores}, refresh=False)
+                optimizer = model.optimizer
+                stop = [callback.on_epoch(model, history) for callback in callbacks]
+                if model.optimizer is not optimizer:
+                    sound = self._runner.variables, model.epochs  # older slots may not fit it
+                if any(stop):
+                    break
+        return history
+
+    def _epoch(self, bar: Any) -> dict[str, float]:
+        runner, epoch = self._runner, self._model.epochs
+        rate = float(learning_rates(runner, 1, epoch).array[0])
+        totals: dict[str, float] = {}
+        rows = 0
+        for feeds, span in self._data.epoch(self._model.seed, epoch):
+            for steps in self._paced(span):
+                lr = learning_rates(runner, steps.repeats, epoch)
+                results = runner.run(Step.train, feeds | self._weighting | {"lr": lr}, steps)
+                self._add(totals, results, steps.rows)
+                rows += steps.rows * steps.repeats
+                bar.update(steps.repeats)
+        scores = {name: total / rows for name, total in totals.items()}
+        if self._validation:
+            scores |= {f"val_{k}": v for k, v in mean_scores(runner, self._validation).items()}
+        self._check(scores)
+        return scores | {"lr": rate}
+
+    def _paced(self, span: Steps) -> Iterator[Steps]:
+        """Cut a span into runs that are short enough for the bar and the divergence check."""
+        done = 0
+        while done < span.repeats:
+            repeats, began = min(self._steps_per_run, span.repeats - done), time.perf_counter()
+            yield span._replace(repeats=repeats, start=span.start + done * span.rows)
+            done += repeats
+            fitting = _SECONDS_PER_RUN * repeats / (time.perf_counter() - began)
+            self._steps_per_run = min(max(1, int(fitting)), _MOST_STEPS_PER_RUN)
+
+    def _add(self, totals: dict[str, float], results: Arrays, rows: int) -> None:
+        for name, means in results.items():
+            values = to_numpy(means).astype(np.float64)
+            if name == "loss" and self._first_loss is None:
+                self._first_loss = float(values[0])
+            # Added one by one, so that the total does not depend on how the steps were paced.
+            totals[name] = float(np.cumsum(np.append(totals.get(name, 0.0), values * rows))[-1])
+        if not math.isfinite(totals["loss"]):
+            raise DivergenceError(f"the loss became {totals['loss']}")
+
+    def _check(self, scores: dict[str, float]) -> None:
+        first, xp = self._first_loss or 0.0, self._runner.step.place.xp
+        if scores["loss"] > _DIVERGED_RATIO * max(1.0, first):
+            raise DivergenceError(f"the loss rose from {first:.3g} to {scores['loss']:.3g}")
+        if not math.isfinite(scores.get("val_loss", 0.0)):
+            raise DivergenceError(f"the validation loss became {scores['val_loss']}")
+        arrays = self._runner.variables.arrays()
+        verdicts = [xp.all(xp.isfinite(array)) for array in arrays.values()]
+        if verdicts and not (finite := to_numpy(xp.stack(verdicts))).all():
+            raise DivergenceError(f"{list(arrays)[finite.argmin()]} is no longer finite")
