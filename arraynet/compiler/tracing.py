@@ -1,0 +1,49 @@
+"""Running a function once on symbols, to get its graph."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+
+from arraynet.arrays import Place, Shape
+from arraynet.compiler import namespace
+from arraynet.compiler.graph import Graph, Node, Structure
+from arraynet.compiler.symbols import DEVICE, Operand, Symbol, as_symbol, kind_of
+
+TRACED = Place(namespace, DEVICE)
+
+
+def array_input(name: str, shape: Shape, dtype: str) -> Symbol:
+    return Symbol("input", (), tuple(shape), kind_of(dtype), name)
+
+
+def number_input(name: str, dtype: str) -> Symbol:
+    """An input that formulas see as a Python number: "int64" or "float64"."""
+    return Symbol("input", (), (), dtype, name, weak=True)
+
+
+def ancestry(outputs: Mapping[str, Symbol]) -> list[Symbol]:
+    """The symbols that `outputs` depend on, in the order in which they were made."""
+    found = {symbol.serial: symbol for symbol in outputs.values()}
+    waiting = list(found.values())
+    while waiting:
+        for symbol in waiting.pop().inputs:
+            if symbol.serial not in found:
+                found[symbol.serial] = symbol
+                waiting.append(symbol)
+    return sorted(found.values(), key=attrgetter("serial"))
+
+
+def graph_of(outputs: Mapping[str, Operand]) -> Graph:
+    """The graph that computes `outputs`, without unused or repeated work."""
+    symbols = {name: as_symbol(output) for name, output in outputs.items()}
+    nodes: dict[Node, int] = {}
+    numbers: dict[str, int] = {}
+    positions: dict[int, int] = {}
+    for symbol in ancestry(symbols):
+        attr = symbol.attr
+        if symbol.op == "number":
+            attr = numbers.setdefault(attr.hex(), len(numbers))  # by text, as -0.0 == 0.0
+        inputs = tuple([positions[x.serial] for x in symbol.inputs])
+        node = Node(symbol.op, inputs, symbol.shape, symbol.kind, attr)
+        positions[symbol.serial] = nodes.setdefault(node, len(nodes))
+    named = tuple((name, positions[symbol.serial]) for name, symbol in symbols.items())
+    return Graph(Structure(tuple(nodes), named), tuple(map(float.fromhex, numbers)))
