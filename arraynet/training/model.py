@@ -1,6 +1,7 @@
 """The model: the library's only mutable object."""
 
 import math
+import os
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -250,6 +251,12 @@ class Model:
         """Move this model to the library and device of the array `like`."""
         self._restore(self.snapshot().to(Place.of(as_array(like, "like"))))
         return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model to one file for `load`. A failure leaves any old file whole."""
+        from arraynet.formats import checkpoint  # it imports this module
+
+        checkpoint.save(self.snapshot(), path)
 
     def snapshot(self) -> Snapshot:
         """The whole model as it is now. Further training does not change it."""
