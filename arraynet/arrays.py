@@ -71,7 +71,7 @@ def to_numpy(x: Array) -> Array:
     if compat.is_cupy_array(x):
         return x.get()
     if compat.is_torch_array(x):
-        return x.numpy(force=True)
+        return (x.float() if dtype_name(x) == "bfloat16" else x).numpy(force=True)
     if compat.is_array_api_obj(x) and Place.of(x).library == "array_api_strict":
         xp = compat.array_namespace(x)
         x = x.to_device(xp.__array_namespace_info__().default_device())

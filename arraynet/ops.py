@@ -37,7 +37,7 @@ def as_matrix(x: Array, xp: Namespace) -> Array:
 def column_sum(x: Array, xp: Namespace) -> Array:
     """The sum over every axis but the last, accurate however many rows there are."""
     while x.ndim > 2:
-        x = xp.sum(x, axis=-2)
+        x = xp.sum(x, axis=-2) if x.shape[-2] <= _LONGEST_SUM else as_matrix(x, xp)
     rows = x.shape[0]
     if rows <= _LONGEST_SUM:
         return xp.sum(x, axis=0)

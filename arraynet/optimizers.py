@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from arraynet.arrays import Array, Arrays, Namespace, Place, Scalar
 from arraynet.schedules import Schedule
-from arraynet.settings import real_number, settle_real
+from arraynet.settings import real_number, settle_flag, settle_real
 
 Updated: TypeAlias = tuple[Array, Arrays]
 """One parameter and its slots, after a step."""
@@ -24,7 +24,7 @@ class Slots(NamedTuple):
 
 def is_weight(name: str) -> bool:
     """Whether L2 and weight decay cover this parameter."""
-    return name.endswith("weight")
+    return str(name).endswith("weight")
 
 
 def check_gradients_match(params: Mapping[str, Array], grads: Mapping[str, Array]) -> None:
@@ -57,6 +57,11 @@ class Optimizer(ABC):
 
     def __post_init__(self) -> None:
         if not isinstance(self.lr, Schedule):
+            if callable(self.lr):
+                raise ValueError(
+                    f"lr must be a number or an instance of Schedule, not {self.lr!r}. For a rate "
+                    "of your own, subclass Schedule and write its factor method."
+                )
             settle_real(self, "lr")
 
     def initial_slots(self, param: Array, xp: Namespace) -> Arrays:
@@ -133,6 +138,8 @@ class Momentum(Optimizer):
     def __post_init__(self) -> None:
         super().__post_init__()
         settle_real(self, "beta", below=1)
+        settle_flag(self, "average")
+        settle_flag(self, "nesterov")
 
     def rule(
         self, param: Array, grad: Array, slots: Arrays, lr: Scalar, step: Scalar, xp: Namespace

@@ -6,7 +6,7 @@ from arraynet.arrays import Array, Arrays, Shape
 from arraynet.initializers import Initializer, as_initializer
 from arraynet.layers.base import Backward, Context, Forward, Initial, Layer
 from arraynet.ops import as_matrix, column_sum
-from arraynet.settings import settle_whole
+from arraynet.settings import settle_flag, settle_whole
 
 
 @dataclass(frozen=True, init=False)
@@ -22,7 +22,8 @@ class Dense(Layer):
         self, units: int, *, init: Initializer | str | None = None, bias: bool = True
     ) -> None:
         initializer = None if init is None else as_initializer(init)
-        vars(self).update(units=units, initializer=initializer, bias=bool(bias))
+        vars(self).update(units=units, initializer=initializer, bias=bias)
+        settle_flag(self, "bias")
         settle_whole(self, "units")
 
     def __repr__(self) -> str:

@@ -45,9 +45,9 @@ class Standardize(Layer):
             rows += count
             mean = mean + shift * (count / rows)
         mean, deviation = mean + to_numpy(origin), np.sqrt(squares / rows)
-        # A spread of a rounding error or so is noise, which scaling would blow up.
+        # A spread of a few rounding errors is noise, which scaling would blow up.
         precision = np.finfo("float32" if dtype_name(chunk) == "float32" else "float64").eps
-        noise = np.maximum(precision * np.abs(mean), np.finfo(dtype).tiny)
+        noise = np.maximum(4 * precision * np.abs(mean), np.finfo(dtype).tiny)
         state = {"mean": mean, "mean_rest": mean - mean.astype(dtype)}
         state["deviation"] = np.where(deviation > noise, deviation, 1.0)
         return {name: value.astype(dtype) for name, value in state.items()}

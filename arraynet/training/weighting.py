@@ -1,6 +1,7 @@
 """Sample and class weights, scaled to mean 1 over a whole data set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def _totals(schema: Schema, loss: Loss, examples: Examples, *, by_class: bool) -
     wide = "float64" if schema.place.has_dtype("float64") else "float32"
     y = feeds["y"].array
     totals: Array = 0.0
-    for rows in row_chunks(y, width=schema.output_shape[-1]):
+    for rows in row_chunks(y, width=prod(schema.output_shape)):
         shares = 1.0
         if by_class:
             target = cast(y[rows, ...], wide, xp)
@@ -56,7 +57,9 @@ def _class_table(class_weight: Any, totals: Array) -> Array:
                 f'the only class_weight with a name is "balanced", not {class_weight!r}'
             )
         return np.divide(1, totals, out=np.zeros(count), where=totals > 0)
-    if isinstance(class_weight, Mapping):
+    # A pandas Series goes by its index, as a mapping does: `value_counts` is not in class order.
+    if hasattr(class_weight, "items"):
+        class_weight = dict(class_weight.items())
         if unknown := [label for label in class_weight if label not in range(count)]:
             raise ValueError(f"class_weight names {unknown}, but the classes are 0 to {count - 1}")
         class_weight = [class_weight.get(label, 1.0) for label in range(count)]
