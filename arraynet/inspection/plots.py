@@ -80,19 +80,25 @@ def plot_diagnosis(diagnosis: "Diagnosis") -> "Figure":
 
 def _scales(axes: "Axes", curves: Mapping[str, Sequence[float | None]]) -> None:
     """Curves on a log scale. Zero and overflow, which it cannot show, are marked at its edges."""
-    shown = []
+    shown: list[float] = []
+    zeros: list[int] = []
+    overflows: list[int] = []
     for label, curve in curves.items():
         positions = np.flatnonzero([value is not None for value in curve])
         values = np.array(curve, dtype=float)[positions]
         usable = np.isfinite(values) & (values > 0)
         axes.plot(positions, np.where(usable, values, np.nan), marker="o", ms=4, label=label)
         shown += list(values[usable])
-        for position, value in zip(positions[~usable], values[~usable], strict=True):
-            height, marker = (0.03, "v") if value == 0 else (0.97, "^")
-            axes.plot(position, height, marker, color="C3", transform=axes.get_xaxis_transform())
+        zeros += list(positions[values == 0])
+        overflows += list(positions[~np.isfinite(values)])
+    edges = axes.get_xaxis_transform()
+    for label, at, height, style in (("zero", zeros, 0, "kv"), ("overflow", overflows, 1, "r^")):
+        if at:
+            axes.plot(at, [height] * len(at), style, transform=edges, clip_on=False, label=label)
     # With a margin, so that a healthy net's small changes look small.
     axes.set_ylim(min(shown, default=1) / 5, max(shown, default=1) * 5)
     axes.set_yscale("log")
+    axes.minorticks_off()
 
 
 def _units(axes: "Axes", layers: Sequence["LayerReport"]) -> None:
@@ -100,7 +106,8 @@ def _units(axes: "Axes", layers: Sequence["LayerReport"]) -> None:
         shares = {i: getattr(report, name) for i, report in enumerate(layers)}
         if percents := {i: 100 * share for i, share in shares.items() if share is not None}:
             bars = axes.bar(list(percents), list(percents.values()), color=colour, label=name)
-            axes.bar_label(bars, fmt="%.0f", size=8)
+            if len(layers) <= _MOST_LAYER_LABELS:
+                axes.bar_label(bars, fmt="%.0f", size=8)
     axes.set_ylim(0, 108)
     kinds = " or ".join(axes.get_legend_handles_labels()[1]) or "dead or saturated"
     _tidy(axes, f"{kinds.capitalize()} units, %")

@@ -8,7 +8,7 @@ import numpy as np
 
 from arraynet.arrays import Array, to_numpy
 from arraynet.inspection.sampling import Sample
-from arraynet.layers import Sigmoid, Softmax
+from arraynet.layers import Softmax
 from arraynet.losses import Loss
 from arraynet.training.step import Step
 from arraynet.training.variables import Variables
@@ -16,6 +16,8 @@ from arraynet.training.variables import Variables
 _NEIGHBOURS = 5
 _MOST_NEIGHBOUR_ROWS = 1024
 _RAREST_SHARE = 1e-9
+_LARGEST_LOGIT = 20
+_HALVINGS = 64
 
 
 class Mean(NamedTuple):
@@ -90,10 +92,13 @@ def _best_constant(loss: Loss, output: Array, y: Array) -> Array:
         return np.log(shares + _RAREST_SHARE)
     if y.shape != output.shape:
         return np.zeros(output.shape[1:])
-    mean = y.mean(axis=0)
-    if loss.built_in_activation is Sigmoid:
-        return np.log(mean + _RAREST_SHARE) - np.log(1 - mean + _RAREST_SHARE)
-    return mean
+    # Bisect for the output that predicts the mean target: itself, or its logit or its logarithm.
+    mean = y.mean(axis=0, keepdims=True)
+    guess, reach = np.zeros_like(mean), np.abs(mean) + _LARGEST_LOGIT
+    for _ in range(_HALVINGS):
+        guess = guess - reach * np.sign(_residuals(loss, guess, mean)).reshape(mean.shape)
+        reach = reach / 2
+    return guess
 
 
 def _residuals(loss: Loss, output: Array, y: Array) -> Array:

@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
-from math import prod, sqrt
+from math import isfinite, prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,8 @@ class _Meter:
 
     def __init__(self) -> None:
         self.layer: Layer | None = None
-        self._outputs, self._gradients, self._grads, self._flat = (_Squares() for _ in range(4))
+        self._outputs, self._gradients, self._grads = _Squares(), _Squares(), _Squares()
+        self._flat_values = self._values = 0
         self._activation: Activation | None = None
         self._alive: Array = False
 
@@ -75,7 +76,8 @@ class _Meter:
         self._outputs.add(y)
         if self._activation:
             flat = np.abs(slopes(layer, params, saved, y, ctx)) < self._activation.flat_below
-            self._flat.add(flat)
+            self._flat_values += int(flat.sum())
+            self._values += flat.size
             # A unit is an index of the last axis, such as an image's channel.
             self._alive = self._alive | ~flat.reshape(-1, flat.shape[-1]).all(axis=0)
         return y, saved, new_state
@@ -88,16 +90,18 @@ class _Meter:
 
     def report(self, path: str) -> LayerReport:
         assert self.layer is not None
-        dead = saturated = None
-        if self._activation and self._activation.squashes:
-            saturated = (self._flat.root_mean() or 0.0) ** 2
-        elif self._activation:
-            dead = 1 - float(np.mean(self._alive))
+        scale, dead, saturated = self._outputs.root_mean() or 0.0, None, None
+        # After an overflow, a unit that passes no gradient says nothing about the unit.
+        if self._activation and isfinite(scale):
+            if self._activation.squashes:
+                saturated = self._flat_values / self._values
+            else:
+                dead = 1 - float(np.mean(self._alive))
         return LayerReport(
             path,
             self.layer,
             self._shape,
-            activation=self._outputs.root_mean() or 0.0,
+            activation=scale,
             gradient=self._gradients.root_mean(),
             parameter_gradient=self._grads.root_mean(),
             dead=dead,

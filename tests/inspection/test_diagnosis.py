@@ -59,6 +59,13 @@ def test_the_constant_answers_with_the_class_shares(loss, outputs):
     assert_close(constant.loss.value, -0.25 * np.log(0.25) - 0.75 * np.log(0.75), 1e-8)
 
 
+def test_the_constant_for_counts_is_their_mean_rate():
+    x, y = classification()[0], np.arange(1.0, 41.0)
+    model = make_model(net=an.Dense(1), loss=an.PoissonDeviance())
+    constant = an.diagnose(model, x, y).quality.constant
+    assert_close(constant.loss.value, 2 * np.mean(y * np.log(y / y.mean())))
+
+
 def test_every_backend_gives_the_same_diagnosis(backend):
     def diagnosis(model, **where):
         x, y = classification(**where)
@@ -183,6 +190,44 @@ def test_a_users_container_is_seen_into_and_keeps_its_own_passes():
     assert diagnosis.ok
 
 
+@dataclass(frozen=True)
+class Lookup(an.Layer):
+    """Takes integers, and gives them no gradient."""
+
+    def init(self, shape, ctx):
+        return {"table": ctx.random.normal((10, 4)) * 0.02}, {}, (*shape, 4)
+
+    def forward(self, params, state, x, ctx):
+        return params["table"][x], x, state
+
+    def backward(self, params, x, dy, ctx):
+        return None, {"table": np.eye(10)[x.ravel()].T @ dy.reshape(-1, 4)}
+
+    def input_dtype(self, data, model):
+        return "int32"
+
+
+@dataclass(frozen=True)
+class Pool(an.Layer):
+    def init(self, shape, ctx):
+        return {}, {}, shape[1:]
+
+    def forward(self, params, state, x, ctx):
+        return x.mean(axis=1), x.shape, state
+
+    def backward(self, params, shape, dy, ctx):
+        return np.broadcast_to(dy[:, None] / shape[1], shape), {}
+
+
+def test_averaging_over_many_positions_is_not_a_vanishing_gradient():
+    tokens = np.random.default_rng(0).integers(0, 10, (12, 4096))
+    model = make_model(net=an.Sequential(Lookup(), Pool(), an.Dense(3)))
+    diagnosis = an.diagnose(model, tokens, np.arange(12) % 3)
+    first, _, last = diagnosis.layers
+    assert first.activation * first.gradient / last.gradient < 1e-3
+    assert diagnosis.ok
+
+
 def test_errors_name_the_set_and_the_row_as_the_user_knows_it():
     x, y = classification()
     bad = x.copy()
@@ -206,6 +251,13 @@ def test_lists_and_bytes_give_what_clean_arrays_give():
     clean = measurements(an.diagnose(make_model(), x.astype("float32"), y))
     for data in [(x.astype("uint8"), y[:, None]), (x.tolist(), y.tolist())]:
         assert_same(measurements(an.diagnose(make_model(), *data)), clean)
+
+
+def test_a_sparse_matrix_gives_what_a_dense_one_gives():
+    sparse = pytest.importorskip("scipy.sparse")
+    x, y = classification()
+    found = an.diagnose(make_model(), sparse.csr_array(x), y)
+    assert_same(measurements(found), measurements(an.diagnose(make_model(), x, y)))
 
 
 def test_the_report_says_what_was_found_and_what_was_not_judged():

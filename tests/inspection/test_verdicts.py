@@ -64,6 +64,11 @@ def test_batch_norm_cures_a_bad_start(deviation):
     assert an.diagnose(make_model(net=net), *labelled(128)).ok
 
 
+def test_an_overflow_is_not_taken_for_dead_units():
+    diagnosis = an.diagnose(make_model(net=stack(20, init=an.Normal(1e4))), *labelled(128))
+    assert diagnosis.faults == ("exploding gradients",)
+
+
 def test_dead_units_name_their_layer():
     x, y = labelled(128)
     model = make_model(net=stack(2)).build(x)
