@@ -36,8 +36,26 @@ class Glorot(Initializer):
     """Gaussian with deviation `sqrt(2 / (fan_in + fan_out))`."""
 
     def __call__(self, shape: Shape, random: Stream) -> Array:
-        fan_in, fan_out = prod(shape[:-1]), prod(shape[:-2]) * shape[-1]
-        return random.normal(shape) * sqrt(2 / (fan_in + fan_out))
+        return random.normal(shape) * sqrt(2 / _both_fans(shape))
+
+
+@dataclass(frozen=True)
+class GlorotUniform(Initializer):
+    """Uniform between `-limit` and `limit = sqrt(scale / (fan_in + fan_out))`.
+
+    The default scale gives the variance of `Glorot`.
+    """
+
+    scale: float = 6.0
+
+    def __post_init__(self) -> None:
+        settle_real(self, "scale")
+
+    def limit(self, shape: Shape) -> float:
+        return sqrt(self.scale / _both_fans(shape))
+
+    def __call__(self, shape: Shape, random: Stream) -> Array:
+        return (2 * random.uniform(shape) - 1) * self.limit(shape)
 
 
 @dataclass(frozen=True)
@@ -53,7 +71,16 @@ class Normal(Initializer):
         return random.normal(shape) * self.deviation
 
 
-_BY_NAME: dict[str, Initializer] = {"he": He(), "xavier": Xavier(), "glorot": Glorot()}
+def _both_fans(shape: Shape) -> int:
+    return prod(shape[:-1]) + prod(shape[:-2]) * shape[-1]
+
+
+_BY_NAME: dict[str, Initializer] = {
+    "he": He(),
+    "xavier": Xavier(),
+    "glorot": Glorot(),
+    "glorot_uniform": GlorotUniform(),
+}
 
 
 def as_initializer(init: Initializer | str) -> Initializer:

@@ -111,7 +111,9 @@ class StreamData:
         xp = self._schema.place.xp
 
         def join(name: str, dtype: str) -> Array:
-            return xp.concat([xp.astype(p.feeds[name].array, getattr(xp, dtype)) for p in parts])
+            # Indexing makes a sparse batch dense.
+            arrays = [part.feeds[name].array[:, ...] for part in parts]
+            return xp.concat([xp.astype(array, getattr(xp, dtype)) for array in arrays])
 
         feeds = {name: Feed(join(name, f.dtype), f.dtype) for name, f in parts[0].feeds.items()}
         return Examples(feeds, sum(part.rows for part in parts))

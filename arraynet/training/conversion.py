@@ -6,6 +6,7 @@ import array_api_compat as compat
 import numpy as np
 
 from arraynet.arrays import HOST, Array, Place, dtype_name, row_chunks, to_numpy
+from arraynet.training.sparse import SparseRows
 
 _HOW_TO_MOVE = {
     "numpy": "{name}.get() from CuPy, or numpy.asarray({name})",
@@ -97,7 +98,7 @@ def first_invalid(x: Array, valid: Array, rows: slice) -> str | None:
     if bool(Place.of(valid).xp.all(valid)):
         return None
     row, *rest = map(int, np.unravel_index(np.argmin(to_numpy(valid)), valid.shape))
-    value = to_numpy(x[rows.start + row, ...])[tuple(rest)]
+    value = to_numpy(x[rows, ...])[(row, *rest)]
     text = f"{value:.10g}" if value.ndim == 0 else np.array2string(value, threshold=12)
     return text + position((rows.start + row, *rest))
 
@@ -109,8 +110,12 @@ def check_finite(x: Array, name: str, dtype: str) -> None:
         return
     x = x if x.ndim else x[None]
     narrows = (source, dtype) == ("float64", "float32")
+
+    def finite(values: Array) -> Array:
+        return xp.abs(values) <= float(np.finfo(dtype).max) if narrows else xp.isfinite(values)
+
+    if isinstance(x, SparseRows) and finite(x.matrix.data).all():
+        return
     for rows in row_chunks(x):
-        chunk = x[rows, ...]
-        valid = xp.abs(chunk) <= float(np.finfo(dtype).max) if narrows else xp.isfinite(chunk)
-        if found := first_invalid(x, valid, rows):
+        if found := first_invalid(x, finite(x[rows, ...]), rows):
             raise ValueError(f"{name} has {found}. Every value must be finite in {dtype}.")

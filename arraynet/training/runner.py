@@ -5,6 +5,7 @@ import threading
 from arraynet.arrays import Arrays
 from arraynet.compiler.interface import Feed, Steps
 from arraynet.training.eager import EagerEngine
+from arraynet.training.sparse import accepts_sparse
 from arraynet.training.step import Step, Task
 from arraynet.training.variables import Variables
 
@@ -32,6 +33,7 @@ class Runner:
     def updates(self) -> int:
         return int(self.variables.slots.step)
 
+    @accepts_sparse
     def run(self, task: Task, feeds: dict[str, Feed], steps: Steps) -> Arrays:
         """Run `task` on each batch, and join each of its results along the first axis."""
         with self._lock, self.step.place.active():

@@ -7,6 +7,7 @@ from arraynet.compiler.interface import Feed
 from arraynet.layers import Layer
 from arraynet.losses import Loss
 from arraynet.training.conversion import as_array, check_finite, first_invalid
+from arraynet.training.sparse import SparseRows, is_sparse
 from arraynet.training.step import Recipe
 
 
@@ -89,7 +90,7 @@ class Schema(NamedTuple):
 
 def as_samples(data: Any, name: str, place: Place | None = None) -> Array:
     """`data` as an array whose rows are samples."""
-    x = as_array(data, name, place)
+    x = as_array(SparseRows(data) if is_sparse(data) else data, name, place)
     if x.ndim < 2 or 0 in x.shape[1:]:
         raise ValueError(
             f"{name} has shape {tuple(x.shape)}, but needs a row for each sample and at least one "

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from arraynet.arrays import Array, Arrays, Place
+from arraynet.arrays import Array, Arrays, Place, Scalar
 from arraynet.layers import Context, Layer, Standardize
 from arraynet.layers.base import describe
 from arraynet.losses import Loss
+from arraynet.objectives import BatchObjective
 from arraynet.optimizers import Optimizer, check_gradients_match, is_weight
 from arraynet.settings import settle_real
 from arraynet.training.variables import Variables
@@ -96,25 +97,30 @@ class Step(NamedTuple):
         self, variables: Variables, batch: Arrays
     ) -> tuple[Variables, Arrays, Arrays]:
         """A training-mode pass: the variables after it, the batch's scores, and the gradients."""
-        (net, loss, l2), xp = (self.recipe.net, self.recipe.loss, self.recipe.l2), self.place.xp
+        net, loss, xp = self.recipe.net, self.recipe.loss, self.place.xp
         params = variables.params
         ctx = Context.start(
             self.place, self.dtype, training=True, seed=variables.seed, step=variables.passes
         )
         output, saved, state = net.forward(params, variables.state, batch["x"], ctx)
         losses, loss_saved = loss.forward(output, batch["y"], xp)
-        weights = self.row_weights(output, batch)
+        weights, l2 = self.objective_weights(output, batch)
         d_output = loss.backward(loss_saved, weights / output.shape[0], xp)
         _, grads = net.backward(params, saved, d_output, ctx._replace(needs_input_gradient=False))
         check_gradients_match(params, grads)
         grads = {
             name: xp.astype(grads[name], param.dtype, copy=False) for name, param in params.items()
         }
-        if l2:
+        if self.recipe.l2:
             grads |= {name: grads[name] + l2 * params[name] for name in params if is_weight(name)}
-        scores = self._row_scores(output, losses * weights, batch)
-        variables = variables._replace(state=state, passes=variables.passes + 1)
-        return variables, {name: xp.mean(rows) for name, rows in scores.items()}, grads
+        row_scores = self._row_scores(output, losses * weights, batch)
+        scores = {name: xp.mean(rows) for name, rows in row_scores.items()}
+        if isinstance(loss, BatchObjective):
+            squares = (xp.sum(xp.square(params[name])) for name in params if is_weight(name))
+            scores["loss"] = sum(
+                (square * l2 / 2 for square in squares), scores["loss"] * loss.report_scale
+            )
+        return variables._replace(state=state, passes=variables.passes + 1), scores, grads
 
     def update(self, variables: Variables, grads: Arrays, lr: float) -> Variables:
         xp, limit = self.place.xp, self.recipe.clip_norm
@@ -126,6 +132,20 @@ class Step(NamedTuple):
             grads = {name: grad * scale for name, grad in grads.items()}
         params, slots = self.recipe.optimizer.update(variables.params, grads, variables.slots, lr)
         return variables._replace(params=params, slots=slots)
+
+    def objective_weights(self, output: Array, batch: Arrays) -> tuple[Array, Scalar]:
+        """The `w` and `l2` of the batch's objective, `mean(w loss) + l2 / 2 sum(W W)`."""
+        xp, rows, l2 = self.place.xp, output.shape[0], self.recipe.l2
+        if not isinstance(self.recipe.loss, BatchObjective):
+            return self.row_weights(output, batch), l2
+        unscaled = {name: array for name, array in batch.items() if name != "weight_scale"}
+        weights = self.row_weights(output, unscaled)
+        if "sample_weight" not in batch and "class_weight" not in batch:
+            return weights, l2 / rows
+        total = xp.sum(weights)
+        # A batch without weight has no say.
+        share = xp.where(total > 0, 1 / total, xp.zeros_like(total))
+        return weights * (share * rows), share * l2
 
     def row_weights(self, output: Array, batch: Arrays) -> Array:
         xp, device = self.place
@@ -160,3 +180,6 @@ class Step(NamedTuple):
 
 Task: TypeAlias = Callable[[Step, Variables, Arrays], Outcome]
 """A method of `Step` that an engine can run."""
+
+ROW_WISE_TASKS = (Step.outputs, Step.predictions, Step.probabilities, Step.scores)
+"""The tasks whose results do not depend on how the rows are cut into batches."""
