@@ -1,8 +1,13 @@
 """What a back end offers: state that stays with it, and programs that loop over batches."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Protocol
 
-from arraynet.arrays import Array, Shape
+from arraynet.arrays import Array, Arrays, Shape
+from arraynet.compiler.graph import Graph
+
+STATE = "state:"
+"""A graph's inputs and outputs with this prefix are state. The others are feeds and results."""
 
 
 class Feed(NamedTuple):
@@ -13,6 +18,12 @@ class Feed(NamedTuple):
     """What the values are converted to."""
     part: Literal["rows", "whole", "number"] = "rows"
     """A batch of its rows, all of it, or (from a NumPy vector) one Python number per step."""
+
+    def form(self) -> tuple[Any, ...]:
+        """All that a program depends on."""
+        array = self.array
+        shape = array.shape if self.part == "whole" else array.shape[1:]
+        return self.dtype, self.part, array.dtype, shape, array.strides[1:]
 
     def step_shape(self, rows: int) -> Shape:
         shape = tuple(self.array.shape)
@@ -28,3 +39,43 @@ class Steps(NamedTuple):
     """The position of the first batch's first row."""
     order: Array | None = None
     """Which row stands at each position, if they are shuffled."""
+
+
+class CompileError(ValueError):
+    """A model cannot be compiled. The message names the part at fault, and the cause."""
+
+
+class NotFiniteError(ValueError):
+    """A feed held NaN or infinity. The step that met it has changed no state."""
+
+
+class Program(Protocol):
+    """A graph, compiled for the state of one machine and for feeds of one form."""
+
+    def run(self, feeds: Mapping[str, Feed], steps: Steps) -> Arrays:
+        """Run the steps, and join each result along its first axis. A scalar counts as one row.
+
+        A position past the end of the rows repeats the last one.
+        """
+
+
+class Machine(Protocol):
+    """Holds state, as arrays and Python ints, in the form that its programs work on in place."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None: ...
+
+    @staticmethod
+    def block_rows(width: int) -> int:
+        """How many independent rows a step should take, if each grows to `width` elements."""
+
+    def read(self) -> dict[str, Any]:
+        """Copies of all the state."""
+
+    def counter(self, name: str) -> int:
+        """One of the Python ints, without the cost of reading the rest."""
+
+    def write(self, values: Mapping[str, Any]) -> None:
+        """Replace some of the state with values of the same shapes and dtypes."""
+
+    def load(self, graph: Graph, feeds: Mapping[str, Feed]) -> Program:
+        """Compile a graph, for feeds with the dtypes, row shapes and strides of these."""

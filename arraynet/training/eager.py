@@ -6,9 +6,22 @@ from arraynet.training.step import Step, Task
 from arraynet.training.variables import Variables
 
 
+def exact_blocks(rows: int, start: int, size: int = 1024) -> list[Steps]:
+    whole, rest = divmod(rows, size)
+    blocks = [Steps(size, whole, start), Steps(rest, 1, start + rows - rest)]
+    return [steps for steps in blocks if steps.rows * steps.repeats]
+
+
 class EagerEngine:
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
+
+    @property
+    def updates(self) -> int:
+        return int(self.variables.slots.step)
+
+    def blocks(self, step: Step, feeds: dict[str, Feed], rows: int, start: int) -> list[Steps]:
+        return exact_blocks(rows, start)
 
     def run(self, step: Step, task: Task, feeds: dict[str, Feed], steps: Steps) -> Arrays:
         xp = step.place.xp

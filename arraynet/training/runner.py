@@ -1,47 +1,95 @@
 """Owns a built model's variables, and runs steps on them with the right engine."""
 
 import threading
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from arraynet.arrays import Arrays
-from arraynet.compiler.interface import Feed, Steps
-from arraynet.training.eager import EagerEngine
-from arraynet.training.sparse import accepts_sparse
+from arraynet.arrays import Arrays, Place
+from arraynet.compiler.interface import CompileError, Feed, Machine, Steps
+from arraynet.training.eager import EagerEngine, exact_blocks
+from arraynet.training.sparse import SparseRows, accepts_sparse
 from arraynet.training.step import Step, Task
 from arraynet.training.variables import Variables
 
-_BLOCK_ROWS = 1024
+if TYPE_CHECKING:
+    from arraynet.training.compiled import CompiledEngine
 
 
 class Runner:
     def __init__(self, step: Step, variables: Variables, compile: bool | None) -> None:
         self.step = step
-        self._engine = EagerEngine(variables)
+        self._must_compile = compile is True
+        self._engine: EagerEngine | CompiledEngine = EagerEngine(variables)
         self._lock = threading.RLock()
+        if machine_type := _back_end(step.place, compile):
+            from arraynet.training import compiled
+
+            self._engine = compiled.CompiledEngine(variables, machine_type)
 
     @property
     def variables(self) -> Variables:
         """The values now. Later steps leave these arrays alone, and so must the caller."""
-        with self._lock:
+        with self._lock, self.step.place.active():
             return self._engine.variables
 
     @variables.setter
     def variables(self, variables: Variables) -> None:
-        with self._lock:
+        with self._lock, self.step.place.active():
             self._engine.variables = variables
 
     @property
     def updates(self) -> int:
-        return int(self.variables.slots.step)
+        with self._lock:
+            return self._engine.updates
 
     @accepts_sparse
     def run(self, task: Task, feeds: dict[str, Feed], steps: Steps) -> Arrays:
         """Run `task` on each batch, and join each of its results along the first axis."""
         with self._lock, self.step.place.active():
-            return self._engine.run(self.step, task, feeds, steps)
+            try:
+                return self._engine.run(self.step, task, feeds, steps)
+            except CompileError as error:
+                if self._must_compile:
+                    raise
+                cause = str(error)
+            # If the code is simply wrong, this raises its own error, and nothing has changed.
+            eager = EagerEngine(self._engine.variables)
+            results = eager.run(self.step, task, feeds, steps)
+            self._engine = eager
+        _warn(f"{cause}. The model runs uncompiled; pass compile=False to accept that.")
+        return results
 
     def map_rows(self, task: Task, feeds: dict[str, Feed], rows: int, start: int = 0) -> Arrays:
         """Run a task whose results have a row for each row of the data, in blocks."""
-        whole, rest = divmod(rows, _BLOCK_ROWS)
-        blocks = [Steps(_BLOCK_ROWS, whole, start), Steps(rest, 1, start + rows - rest)]
-        parts = [self.run(task, feeds, steps) for steps in blocks if steps.rows * steps.repeats]
-        return {name: self.step.place.xp.concat([p[name] for p in parts]) for name in parts[0]}
+        if isinstance(feeds["x"].array, SparseRows):
+            blocks = exact_blocks(rows, start)
+        else:
+            blocks = self._engine.blocks(self.step, feeds, rows, start)
+        parts = [self.run(task, feeds, steps) for steps in blocks]
+        return {n: self.step.place.xp.concat([p[n] for p in parts])[:rows, ...] for n in parts[0]}
+
+
+def _back_end(place: Place, compile: bool | None) -> type[Machine] | None:
+    """Back ends are imported when first used, since they are slow to import."""
+    if compile is not False and place.library == "numpy":
+        from arraynet.compiler.cpu.machine import CpuMachine
+
+        return CpuMachine
+    if compile:
+        raise CompileError(
+            f"compile=True needs NumPy or CuPy arrays, but the data is in {place}. Leave it out to "
+            "run the formulas as written."
+        )
+    return None
+
+
+def _warn(message: str) -> None:
+    """At the user's own line."""
+    import traceback
+
+    package = str(Path(__file__).parent.parent) + "/"
+    inside = [
+        frame.f_code.co_filename.startswith(package) for frame, _ in traceback.walk_stack(None)
+    ]
+    warnings.warn(message, RuntimeWarning, stacklevel=inside.index(False) + 2)

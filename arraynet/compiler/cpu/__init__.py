@@ -1,0 +1,1 @@
+"""The CPU back end: LLVM IR for each pass, and a native loop that calls them from a table."""
