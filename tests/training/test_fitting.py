@@ -155,10 +155,7 @@ def test_a_loss_that_starts_large_is_not_divergence(backend):
     assert min(regressor(backend, 1e-9).fit(x, y * 1e4, epochs=2, batch_size=8)["loss"]) > 1e6
 
 
-@pytest.mark.parametrize(
-    "lr",
-    [1e6, pytest.param(1e38, marks=pytest.mark.xfail(reason="train_step checks only the loss"))],
-)
+@pytest.mark.parametrize("lr", [1e6, 1e38])
 def test_a_loop_of_train_step_that_diverges_keeps_finite_weights(backend, lr):
     x, y = regression(place=backend.place, dtype="float32")
     model = regressor(backend, lr)
