@@ -211,7 +211,7 @@ class _Probe:
 
 
 def _check_model(step: Step, variables: Variables, batch: Arrays, probe: _Probe) -> list[Finding]:
-    (net, loss, l2), xp = (step.recipe.net, step.recipe.loss, step.recipe.l2), step.place.xp
+    net, loss, xp = step.recipe.net, step.recipe.loss, step.place.xp
     x, target, state = batch["x"], batch["y"], variables.state
 
     def context() -> Context:
@@ -232,6 +232,7 @@ def _check_model(step: Step, variables: Variables, batch: Arrays, probe: _Probe)
 
     findings = _check_layer(net, variables.params, state, x, context, probe)
     output = outputs(variables.params)
+    l2 = float(step.objective_weights(output, batch)[1])
     if np.isfinite(to_numpy(output)).all():
         findings += probe.check(_loss_function(step, output, target, probe))
     if GradientReport(tuple(findings)):

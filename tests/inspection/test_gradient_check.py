@@ -5,6 +5,7 @@ import pytest
 
 import arraynet as an
 from arraynet.arrays import Place
+from arraynet.objectives import BatchObjective
 from tests.support import assert_same, classification, make_model, mlp
 
 
@@ -206,6 +207,10 @@ def test_works_on_a_device_without_float64():
     xp = pytest.importorskip("array_api_strict")
     place = Place.of(xp.zeros(1, dtype=xp.float32, device=xp.Device("no_float64")))
     assert an.check_gradients(make_model(), *classification(12, place=place, dtype="float32"))
+
+
+def test_passes_where_l2_is_divided_by_the_batch():
+    assert faults(mlp(), loss=BatchObjective(an.SoftmaxCrossEntropy(), 0.5), l2=0.3) == []
 
 
 def test_refuses_bad_data():
