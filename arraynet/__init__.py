@@ -1,22 +1,33 @@
 """Neural networks written once against the Array API, and compiled for speed."""
 
-from arraynet import tuning
+from arraynet import derived, tuning
+from arraynet.compiler.differentiation import Tape
 from arraynet.compiler.interface import CompileError
 from arraynet.formats.checkpoint import ModelFileError, load
+from arraynet.formats.onnx import export_onnx
 from arraynet.initializers import Glorot, GlorotUniform, He, Initializer, Normal, Xavier
 from arraynet.inspection.diagnosis import diagnose
 from arraynet.inspection.gradient_check import check_gradients
 from arraynet.layers import (
+    GELU,
+    AvgPool2D,
     BatchNorm,
     Context,
+    Conv2D,
     Dense,
     Dropout,
+    Embedding,
     Flatten,
+    GlobalAvgPool2D,
     Layer,
+    LayerNorm,
     LeakyReLU,
+    MaxPool2D,
     ReLU,
+    Residual,
     Sequential,
     Sigmoid,
+    SiLU,
     Softmax,
     Standardize,
     Tanh,
@@ -43,9 +54,11 @@ from arraynet.training.splitting import split
 from arraynet.tuning import tune
 
 __all__ = [
+    "GELU",
     "SGD",
     "AdaGrad",
     "Adam",
+    "AvgPool2D",
     "BatchNorm",
     "BatchObjective",
     "BinaryCrossEntropy",
@@ -54,13 +67,16 @@ __all__ = [
     "CompileError",
     "Constant",
     "Context",
+    "Conv2D",
     "CosineDecay",
     "Dense",
     "DivergenceError",
     "Dropout",
     "EarlyStopping",
+    "Embedding",
     "ExponentialDecay",
     "Flatten",
+    "GlobalAvgPool2D",
     "Glorot",
     "GlorotUniform",
     "He",
@@ -68,8 +84,10 @@ __all__ = [
     "Initializer",
     "InverseTimeDecay",
     "Layer",
+    "LayerNorm",
     "LeakyReLU",
     "Loss",
+    "MaxPool2D",
     "MeanSquaredError",
     "Model",
     "ModelFileError",
@@ -79,8 +97,10 @@ __all__ = [
     "PoissonDeviance",
     "RMSProp",
     "ReLU",
+    "Residual",
     "Schedule",
     "Sequential",
+    "SiLU",
     "Sigmoid",
     "Softmax",
     "SoftmaxCrossEntropy",
@@ -90,8 +110,11 @@ __all__ = [
     "Xavier",
     "check_gradients",
     "diagnose",
+    "export_onnx",
     "load",
     "split",
     "tune",
     "tuning",
 ]
+
+derived.record_with(Tape)

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any, ClassVar
 
 from arraynet.arrays import Array, Namespace, Shape
+from arraynet.derived import derive_unless_written, record_loss, recorded
 from arraynet.layers import Layer, Sigmoid, Softmax
 from arraynet.ops import one_hot, row_mean, sigmoid, softmax
 from arraynet.settings import settle_real
@@ -14,18 +16,22 @@ _ROW_SUM_TOLERANCE = 1e-3  # lets through probabilities that were stored as floa
 
 
 class Loss(ABC):
-    """A frozen dataclass of settings. Only `forward` and `backward` must be written."""
+    """A frozen dataclass of settings. Only `forward` must be written: `backward` can be derived."""
 
     built_in_activation: ClassVar[type[Layer] | None] = None
     """The activation that the loss applies itself, and that the net must not end with."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        derive_unless_written(cls, Loss.backward, _recorded_forward)
 
     @abstractmethod
     def forward(self, output: Array, target: Array, xp: Namespace) -> tuple[Array, Any]:
         """The loss of each row, and whatever the backward pass will need."""
 
-    @abstractmethod
     def backward(self, saved: Any, d_rows: Array, xp: Namespace) -> Array:
         """The output's gradient, given that of each row's loss."""
+        return recorded(saved, self)(d_rows)
 
     def predict(self, output: Array, xp: Namespace) -> Array:
         """Labels or values."""
@@ -55,6 +61,12 @@ class Loss(ABC):
     ) -> tuple[Array, str] | None:
         """Which of these finite floating-point targets are allowed, and the rule in words."""
         return None
+
+
+def _recorded_forward(
+    forward: Any, self: Loss, output: Array, target: Array, xp: Namespace
+) -> tuple[Array, Any]:
+    return record_loss(partial(forward, self), type(self).__name__, output, target, xp)
 
 
 @dataclass(frozen=True)

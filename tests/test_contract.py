@@ -61,6 +61,16 @@ LAYERS = [
     LayerCase(an.Dropout(0.4), (2, 3)),
     LayerCase(an.Standardize(), first=True),
     LayerCase(an.Sequential(an.Dense(3), an.Sequential(an.BatchNorm(), an.Dropout(0.3)))),
+    LayerCase(an.Conv2D(3, 3, padding="same"), (4, 3, 2)),
+    LayerCase(an.Conv2D(2, (3, 2), stride=(2, 1), bias=False), (6, 3, 2)),
+    LayerCase(an.MaxPool2D(2), (5, 4, 2)),
+    LayerCase(an.AvgPool2D((3, 2), stride=2), (5, 4, 2)),
+    LayerCase(an.GlobalAvgPool2D(), (2, 3, 2)),
+    LayerCase(an.LayerNorm(), (2, 4)),
+    LayerCase(an.Embedding(4, 2), (3,), labels, first=True),
+    LayerCase(an.GELU()),
+    LayerCase(an.SiLU()),
+    LayerCase(an.Residual(an.Dense(4), an.Tanh())),
 ]
 
 LOSSES = [
@@ -69,6 +79,8 @@ LOSSES = [
     LossCase(an.BinaryCrossEntropy(), (1,), (1,), bits),
     LossCase(an.BinaryCrossEntropy(label_smoothing=0.1), (3,), (3,), bits),
     LossCase(an.MeanSquaredError(), (2, 3), (2, 3), gaussian),
+    LossCase(an.PoissonDeviance(), (2,), (2,), bits),
+    LossCase(an.BatchObjective(an.SoftmaxCrossEntropy(), scale=0.5), (3,), (), labels),
 ]
 
 every_layer = pytest.mark.parametrize("case", LAYERS, ids=lambda c: f"{c.layer}{c.shape}")
@@ -184,8 +196,9 @@ def assert_model_matches_numpy(backend, net, loss, x, y):
     assert_close(model.evaluate(*there), reference.evaluate(x, y))
     assert_same(there[0], x)
     assert_same(there[1], y)
-    report = an.check_gradients(model, *there)
-    assert report.ok, report
+    if not backend.compile:  # the check never compiles
+        report = an.check_gradients(model, *there)
+        assert report.ok, report
 
 
 @every_layer

@@ -1,6 +1,6 @@
 """Running a function once on symbols, to get its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from operator import attrgetter
 
 from arraynet.arrays import Place, Shape
@@ -20,12 +20,13 @@ def number_input(name: str, dtype: str) -> Symbol:
     return Symbol("input", (), (), dtype, name, weak=True)
 
 
-def ancestry(outputs: Mapping[str, Symbol]) -> list[Symbol]:
-    """The symbols that `outputs` depend on, in the order in which they were made."""
+def ancestry(outputs: Mapping[str, Symbol], stop: Container[int] = ()) -> list[Symbol]:
+    """The symbols that `outputs` depend on, oldest first, looking past no serial in `stop`."""
     found = {symbol.serial: symbol for symbol in outputs.values()}
     waiting = list(found.values())
     while waiting:
-        for symbol in waiting.pop().inputs:
+        latest = waiting.pop()
+        for symbol in () if latest.serial in stop else latest.inputs:
             if symbol.serial not in found:
                 found[symbol.serial] = symbol
                 waiting.append(symbol)
@@ -40,6 +41,9 @@ def graph_of(outputs: Mapping[str, Operand]) -> Graph:
     positions: dict[int, int] = {}
     for symbol in ancestry(symbols):
         attr = symbol.attr
+        if symbol.op == "reshape" and symbol.shape == symbol.inputs[0].shape:
+            positions[symbol.serial] = positions[symbol.inputs[0].serial]
+            continue
         if symbol.op == "number":
             attr = numbers.setdefault(attr.hex(), len(numbers))  # by text, as -0.0 == 0.0
         inputs = tuple([positions[x.serial] for x in symbol.inputs])

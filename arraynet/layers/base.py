@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from arraynet.arrays import Array, Arrays, Namespace, Place, Scalar, Shape
+from arraynet.derived import derive_unless_written, record_layer, recorded
 from arraynet.initializers import Initializer, Xavier
 from arraynet.random import Purpose, Stream
 
@@ -59,10 +61,15 @@ class Layer(ABC):
     """A frozen dataclass of settings, with three pure methods.
 
     Arrays come in as arguments and go out as results: a layer keeps none, and changes none.
+    Only `forward` must be written. Without a `backward`, one is derived from it.
     """
 
     uses_batch_statistics: ClassVar[bool] = False
     """Whether training is unreliable on a very small batch, which `fit` then avoids."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        derive_unless_written(cls, Layer.backward, _recorded_forward)
 
     def init(self, shape: Shape, ctx: Context) -> Initial:
         """Create the layer's arrays for samples of this shape, which has no batch axis."""
@@ -72,9 +79,9 @@ class Layer(ABC):
     def forward(self, params: Arrays, state: Arrays, x: Array, ctx: Context) -> Forward:
         """Compute the output for a batch `x`, whose rows are samples."""
 
-    @abstractmethod
     def backward(self, params: Arrays, saved: Any, dy: Array, ctx: Context) -> Backward:
         """Turn the output's gradient `dy` into those of the input and the parameters."""
+        return recorded(saved, self)(dy, ctx.needs_input_gradient)  # type: ignore[no-any-return]
 
     def initializer_before(self, after: Initializer) -> Initializer:
         """What suits weights that feed this layer, given what suits the layers after it."""
@@ -84,9 +91,22 @@ class Layer(ABC):
         """As a net's first layer, the dtype in which it takes data of dtype `data`."""
         return model
 
+    def valid_inputs(self, x: Array, xp: Namespace) -> tuple[Array, str] | None:
+        """As a first layer that takes integers: which values are allowed, and the rule in words.
+
+        `x` comes in floating point, so that fractions show.
+        """
+        return None
+
     def leaves(self, path: str = "") -> Iterator[tuple[str, "Layer"]]:
         """The innermost layers in order, each with its position."""
         yield path, self
+
+
+def _recorded_forward(
+    forward: Any, self: Layer, params: Arrays, state: Arrays, x: Array, ctx: Context
+) -> Forward:
+    return record_layer(partial(forward, self), describe(self, ctx.path), params, state, x, ctx)
 
 
 def join_path(path: str, name: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from arraynet.arrays import Array, Arrays, Shape
+from arraynet.arrays import Array, Arrays, Namespace, Shape
 from arraynet.initializers import Initializer
 from arraynet.layers.base import Backward, Context, Forward, Initial, Layer, join_path
 
@@ -18,9 +18,10 @@ class Sequential(Layer):
     def __init__(self, *layers: Layer) -> None:
         for position, layer in enumerate(layers):
             if not isinstance(layer, Layer):
+                name = type(self).__name__
                 raise TypeError(
-                    f"Sequential takes layers, as in Sequential(Dense(8), ReLU()), but argument "
-                    f"{position} is {layer!r}"
+                    f"{name} takes layers, as in {name}(Dense(8), ReLU()), but argument {position} "
+                    f"is {layer!r}"
                 )
         object.__setattr__(self, "layers", layers)
 
@@ -78,6 +79,9 @@ class Sequential(Layer):
 
     def input_dtype(self, data: str, model: str) -> str:
         return self.layers[0].input_dtype(data, model) if self.layers else model
+
+    def valid_inputs(self, x: Array, xp: Namespace) -> tuple[Array, str] | None:
+        return self.layers[0].valid_inputs(x, xp) if self.layers else None
 
     def leaves(self, path: str = "") -> Iterator[tuple[str, Layer]]:
         for i, layer in enumerate(self.layers):

@@ -20,6 +20,7 @@ __all__ = [  # noqa: PLE0604, RUF100
     *("bitwise_invert", "clip", "cosh", "greater", "greater_equal", "isfinite", "isinf", "isnan"),
     *("log2", "log10", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor"),
     *("positive", "pow", "reciprocal", "sign", "sinh", "square", "tan", "where"),
+    *("acosh", "asinh", "atanh", "hypot"),
 ]
 
 
@@ -99,7 +100,8 @@ def reciprocal(x: Operand) -> Symbol:
 
 def sign(x: Operand) -> Symbol:
     x = as_symbol(x)
-    return where(x > 0, 1, where(x < 0, -1, x))
+    # Rounding leaves 0 and NaN as they are, and has no slope.
+    return where(x > 0, 1, where(x < 0, -1, apply("trunc", x)))
 
 
 def clip(x: Operand, min: Operand = None, max: Operand = None) -> Symbol:
@@ -131,3 +133,24 @@ def cosh(x: Operand) -> Symbol:
 
 def tan(x: Operand) -> Symbol:
     return apply("sin", x) / apply("cos", x)
+
+
+def asinh(x: Operand) -> Symbol:
+    sign = where(apply("less", x, 0), -1, as_symbol(1, common_kind(x, 1.0)[0]))
+    size = sign * x  # unlike abs, this keeps the slope at 0
+    return sign * apply("log1p", size + size * (size / (1 + hypot(size, 1))))
+
+
+def acosh(x: Operand) -> Symbol:
+    return apply("log1p", x - 1 + apply("sqrt", x - 1) * apply("sqrt", x + 1))
+
+
+def atanh(x: Operand) -> Symbol:
+    return (apply("log1p", x) - apply("log1p", -x)) / 2
+
+
+def hypot(a: Operand, b: Operand) -> Symbol:
+    # Scaled, so that the squares neither overflow nor vanish.
+    largest = apply("maximum", apply("abs", a), apply("abs", b))
+    scale = where((largest > 0) & (largest < math.inf), largest, 1)
+    return scale * apply("sqrt", square(a / scale) + square(b / scale))

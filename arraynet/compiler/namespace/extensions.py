@@ -1,4 +1,4 @@
-"""Operations that the Array API lacks. Formulas reach them through `arraynet.ops`."""
+"""Operations that the Array API lacks. Formulas use them through `arraynet.primitives`."""
 
 from collections.abc import Callable, Sequence
 

@@ -10,12 +10,19 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from arraynet.arrays import Shape
 from arraynet.compiler.graph import TraceError
-from arraynet.compiler.symbols import Operand, Symbol, as_symbol, common_kind, common_shape
+from arraynet.compiler.symbols import (
+    Operand,
+    Symbol,
+    as_symbol,
+    common_kind,
+    common_shape,
+    namespace,
+)
 
 __all__ = [
     *("broadcast_arrays", "broadcast_to", "concat", "expand_dims", "flip", "index"),
     *("matrix_transpose", "moveaxis", "permute_dims", "repeat", "reshape", "roll", "squeeze"),
-    *("stack", "take", "unstack"),
+    *("diff", "stack", "take", "take_along_axis", "tile", "unstack"),
 ]
 
 
@@ -27,12 +34,16 @@ def axes_of(x: Symbol, axis: Any) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
-def reshape(x: Operand, shape: Any, *, copy: Any = None) -> Symbol:
-    x, shape = as_symbol(x), _as_shape(shape)
+def reshape(operand: Operand, shape: Any, *, copy: Any = None) -> Symbol:
+    x, shape = as_symbol(operand), _as_shape(shape)
     shape = tuple(x.size // -math.prod(shape) if size == -1 else size for size in shape)
     if math.prod(shape) != x.size or min(shape, default=1) < 0:
         raise ValueError(f"cannot reshape an array of shape {x.shape} into {shape}")
-    return x if shape == x.shape else Symbol("reshape", (x,), shape, x.kind)
+    if shape == x.shape:
+        return x
+    if x.op == "table":  # it stays a table, so that indices stay known
+        return Symbol("table", (), shape, x.kind, x.attr)
+    return Symbol("reshape", (x,), shape, x.kind)
 
 
 def broadcast_to(x: Operand, shape: Any) -> Symbol:
@@ -85,15 +96,13 @@ def _sliced(x: Symbol, ranges: Sequence[range]) -> Symbol:
 def index(x: Symbol, key: Any) -> Symbol:
     """`x[key]`."""
     parts = list(key) if isinstance(key, tuple) else [key]
-    if isinstance(parts[0] if parts else None, Symbol | np.ndarray | list):
-        indices = as_symbol(parts[0])
-        if indices.kind.startswith("int") and all(part is Ellipsis for part in parts[1:]):
-            return reshape(take(x, reshape(indices, -1), axis=0), indices.shape + x.shape[1:])
-    if any(isinstance(part, Symbol | np.ndarray | list | bool) for part in parts):
-        raise TraceError("it indexes with a mask, or with an array past the first axis")
     at = next((i for i, part in enumerate(parts) if part is Ellipsis), len(parts))
     missing = x.ndim - sum(part is not None and part is not Ellipsis for part in parts)
     parts[at : at + 1] = [slice(None)] * missing
+    if missing < 0:
+        raise IndexError(f"too many indices for an array of shape {x.shape}")
+    if any(isinstance(part, Symbol | np.ndarray | list | bool) for part in parts):
+        return _gathered(x, parts)
     ranges: list[range] = []
     shape = []
     for part in parts:
@@ -103,6 +112,30 @@ def index(x: Symbol, key: Any) -> Symbol:
         if isinstance(chosen, range):
             shape.append(len(chosen))
     return reshape(_sliced(x, ranges), shape)
+
+
+def _gathered(x: Symbol, parts: Sequence[Any]) -> Symbol:
+    """`x[parts]` for arrays of indices on neighbouring axes, with slices on the others."""
+    axes = [axis for axis, part in enumerate(parts) if not isinstance(part, slice)]
+    arrays = [as_symbol(parts[axis]) for axis in axes if parts[axis] is not None]
+    if len(arrays) <= axes[-1] - axes[0] or not all(a.kind.startswith("int") for a in arrays):
+        raise TraceError("it indexes with a mask, or with arrays and None or slices between them")
+    x = index(x, tuple(part if isinstance(part, slice) else slice(None) for part in parts))
+    before, after, flat = x.shape[: axes[0]], x.shape[axes[-1] + 1 :], None
+    for axis, indices in zip(axes, arrays, strict=True):
+        counted = _from_start(indices, x.shape[axis])
+        flat = counted if flat is None else flat * x.shape[axis] + counted
+    assert flat is not None
+    taken = take(reshape(x, (*before, -1, *after)), reshape(flat, -1), axis=axes[0])
+    return reshape(taken, (*before, *flat.shape, *after))
+
+
+def _from_start(indices: Symbol, size: int) -> Symbol:
+    """Indices into an axis of this size, with negative ones counted from its start."""
+    if indices.op != "table":
+        return namespace().where(indices < 0, indices + size, indices)  # type: ignore[no-any-return]
+    table = np.frombuffer(indices.attr, indices.kind).reshape(indices.shape)
+    return as_symbol(np.arange(size)[table])
 
 
 def flip(x: Symbol, *, axis: Any = None) -> Symbol:
@@ -116,7 +149,38 @@ def take(x: Operand, indices: Operand, *, axis: int | None = None) -> Symbol:
         raise TraceError("it calls take without an axis and a vector of whole numbers")
     axis = normalize_axis_index(axis or 0, x.ndim)
     shape = (*x.shape[:axis], indices.size, *x.shape[axis + 1 :])
+    if indices.op == "table":
+        indices = _from_start(indices, x.shape[axis])
     return Symbol("take", (x, indices), shape, x.kind, axis)
+
+
+def take_along_axis(x: Symbol, indices: Operand, axis: int = -1) -> Symbol:
+    """By comparison with every position, which suits the short axes that it is used on."""
+    xp, indices, axis = namespace(), as_symbol(indices), normalize_axis_index(axis, x.ndim)
+    if indices.ndim != x.ndim or not indices.kind.startswith("int"):
+        raise ValueError(f"take_along_axis needs whole numbers with {x.ndim} axes, not {indices}")
+    count = x.shape[axis]
+    wanted = moveaxis(_from_start(indices, count), axis, -1)[..., None]
+    hits, options = wanted == xp.arange(count, dtype=wanted.dtype), moveaxis(x, axis, -1)
+    picked = xp.sum(xp.where(hits, options[..., None, :], 0), axis=-1)
+    return moveaxis(as_symbol(picked, x.kind), -1, axis)
+
+
+def tile(x: Symbol, repetitions: Sequence[int]) -> Symbol:
+    spare = len(repetitions) - x.ndim
+    pairs = list(zip((1,) * -spare + tuple(repetitions), (1,) * spare + x.shape, strict=True))
+    x = reshape(x, [n for _, size in pairs for n in (1, size)])
+    return reshape(broadcast_to(x, [n for pair in pairs for n in pair]), map(math.prod, pairs))
+
+
+def diff(
+    x: Symbol, *, axis: int = -1, n: int = 1, prepend: Operand = None, append: Operand = None
+) -> Symbol:
+    x = concat([part for part in (prepend, x, append) if part is not None], axis=axis)
+    before = [slice(None)] * normalize_axis_index(axis, x.ndim)
+    for _ in range(n):
+        x = index(x, (*before, slice(1, None))) - index(x, (*before, slice(-1)))
+    return x
 
 
 def _reordered(x: Symbol, axis: int | None, order: Any) -> Symbol:
@@ -128,7 +192,11 @@ def repeat(x: Symbol, repeats: int, *, axis: int | None = None) -> Symbol:
     return _reordered(x, axis, lambda positions: np.repeat(positions, operator.index(repeats)))
 
 
-def roll(x: Symbol, shift: int, *, axis: int | None = None) -> Symbol:
+def roll(x: Symbol, shift: Any, *, axis: Any = None) -> Symbol:
+    if isinstance(axis, tuple):
+        for one_shift, one_axis in zip(np.broadcast_to(shift, len(axis)), axis, strict=True):
+            x = roll(x, one_shift, axis=one_axis)
+        return x
     rolled = _reordered(x, axis, lambda positions: np.roll(positions, operator.index(shift)))
     return reshape(rolled, x.shape)
 

@@ -7,12 +7,19 @@ import numpy as np
 
 from arraynet.compiler.namespace.creation import arange, astype
 from arraynet.compiler.namespace.elementwise import apply, where
-from arraynet.compiler.namespace.manipulation import axes_of, reshape, squeeze
+from arraynet.compiler.namespace.extensions import pad
+from arraynet.compiler.namespace.manipulation import (
+    axes_of,
+    moveaxis,
+    permute_dims,
+    reshape,
+    squeeze,
+)
 from arraynet.compiler.symbols import Operand, Symbol, as_symbol, common_kind
 
 __all__ = [
     *("all", "any", "argmax", "argmin", "count_nonzero", "matmul", "max", "mean", "min", "std"),
-    *("sum", "var", "vecdot"),
+    *("cumulative_sum", "prod", "sum", "tensordot", "var", "vecdot"),
 ]
 
 
@@ -54,6 +61,33 @@ def count_nonzero(x: Operand, axis: Any = None, *, keepdims: bool = False) -> Sy
     return sum(astype(x, "bool"), axis, keepdims=keepdims)
 
 
+def prod(x: Symbol, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Symbol:
+    """By multiplying halves, so that zeros and signs need no care."""
+    x, axes = sum(x, (), dtype=dtype), axes_of(x, axis)
+    kept = [1 if i in axes else size for i, size in enumerate(x.shape)]
+    x = reshape(moveaxis(x, axes, tuple(range(len(axes)))), (_count(x, axes), -1))
+    while (rows := x.shape[0]) > 1:
+        x = pad(x, ((0, rows % 2), (0, 0)), 1)
+        x = x[: (rows + 1) // 2, :] * x[(rows + 1) // 2 :, :]
+    return reshape(x, kept) if keepdims else squeeze(reshape(x, kept), axes)
+
+
+def cumulative_sum(
+    x: Symbol, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Symbol:
+    """By adding shifted copies, each twice as far as the last."""
+    (axis,) = axes_of(x, axis)
+    x, gap = sum(x, (), dtype=dtype), 1
+
+    def after_zeros(part: Symbol, count: int) -> Symbol:
+        return pad(part, [(count * (i == axis), 0) for i in range(x.ndim)], 0)
+
+    while gap < x.shape[axis]:
+        x = x + after_zeros(x[(*[slice(None)] * axis, slice(-gap))], gap)
+        gap *= 2
+    return after_zeros(x, int(include_initial))
+
+
 def _count(x: Symbol, axis: Any) -> int:
     return math.prod(x.shape[i] for i in axes_of(x, axis))
 
@@ -93,6 +127,19 @@ def argmin(x: Symbol, axis: int | None = None, *, keepdims: bool = False) -> Sym
 def vecdot(a: Symbol, b: Symbol, *, axis: int = -1) -> Symbol:
     product = a * b
     return sum(product, axis, dtype=product.dtype)
+
+
+def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Symbol:
+    a, b = as_symbol(a), as_symbol(b)
+    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    left, right = axes_of(a, left), axes_of(b, right)
+    if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
+        raise ValueError(f"cannot contract axes {left} of {a.shape} with {right} of {b.shape}")
+    shared = _count(a, left)
+    a = permute_dims(a, [*(i for i in range(a.ndim) if i not in left), *left])
+    b = permute_dims(b, [*right, *(i for i in range(b.ndim) if i not in right)])
+    product = matmul(reshape(a, (-1, shared)), reshape(b, (shared, -1)))
+    return reshape(product, a.shape[: a.ndim - len(left)] + b.shape[len(right) :])
 
 
 def matmul(a: Operand, b: Operand) -> Symbol:
