@@ -181,7 +181,10 @@ def _constant(x: Operand, kind: str | None) -> Symbol:
     # Code is generated on the understanding that a number is never NaN.
     if array.ndim or array != array:
         return Symbol("table", (), array.shape, kind, array.tobytes())
-    return Symbol("number" if _RANKS[kind] == 2 else "literal", (), (), kind, array.item())
+    if _RANKS[kind] < 2:
+        return Symbol("literal", (), (), kind, array.item())
+    # A Python int stays one, which tells a part of the formula from a setting.
+    return Symbol("number", (), (), kind, int(array) if type(x) is int else array.item())
 
 
 def common_kind(*operands: Operand) -> tuple[str, bool]:
@@ -222,6 +225,8 @@ def elementwise(op: str, *operands: Operand) -> Symbol:
     inputs = tuple(
         x if isinstance(x, Symbol) and x.kind == kind else as_symbol(x, kind) for x in operands
     )
+    for x, symbol in zip(operands, inputs, strict=True) if weak else ():
+        symbol.weak = symbol.weak or (x is not symbol and symbol.op == "number")
     if op in ROUNDINGS and _RANKS[kind] < 2:
         return inputs[0]
     return Symbol(

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 from operator import attrgetter
+from typing import Any
 
 from arraynet.arrays import Place, Shape
 from arraynet.compiler import namespace
@@ -37,7 +38,7 @@ def graph_of(outputs: Mapping[str, Operand]) -> Graph:
     """The graph that computes `outputs`, without unused or repeated work."""
     symbols = {name: as_symbol(output) for name, output in outputs.items()}
     nodes: dict[Node, int] = {}
-    numbers: dict[str, int] = {}
+    numbers: dict[tuple[Any, str], int] = {}
     positions: dict[int, int] = {}
     for symbol in ancestry(symbols):
         attr = symbol.attr
@@ -45,9 +46,20 @@ def graph_of(outputs: Mapping[str, Operand]) -> Graph:
             positions[symbol.serial] = positions[symbol.inputs[0].serial]
             continue
         if symbol.op == "number":
-            attr = numbers.setdefault(attr.hex(), len(numbers))  # by text, as -0.0 == 0.0
+            attr = numbers.setdefault(_number_key(symbol), len(numbers))
         inputs = tuple([positions[x.serial] for x in symbol.inputs])
         node = Node(symbol.op, inputs, symbol.shape, symbol.kind, attr)
         positions[symbol.serial] = nodes.setdefault(node, len(nodes))
     named = tuple((name, positions[symbol.serial]) for name, symbol in symbols.items())
-    return Graph(Structure(tuple(nodes), named), tuple(map(float.fromhex, numbers)))
+    return Graph(Structure(tuple(nodes), named), tuple(float.fromhex(text) for _, text in numbers))
+
+
+def _number_key(symbol: Symbol) -> tuple[Any, str]:
+    """Numbers with equal keys share an index.
+
+    A float that meets an array shares none: it may be a setting, and the structure must not change
+    when that happens to equal another number.
+    """
+    is_shared = symbol.weak or type(symbol.attr) is int
+    text = float(symbol.attr).hex()  # and not the value, as -0.0 == 0.0
+    return (type(symbol.attr) if is_shared else symbol.serial), text

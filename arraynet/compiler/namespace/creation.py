@@ -26,11 +26,11 @@ def full(shape: Any, fill_value: Operand, *, dtype: Any = None, device: Any = No
 
 
 def zeros(shape: Any, *, dtype: Any = None, device: Any = None) -> Symbol:
-    return full(shape, 0.0, dtype=dtype)
+    return full(shape, 0, dtype="float64" if dtype is None else dtype)
 
 
 def ones(shape: Any, *, dtype: Any = None, device: Any = None) -> Symbol:
-    return full(shape, 1.0, dtype=dtype)
+    return full(shape, 1, dtype="float64" if dtype is None else dtype)
 
 
 def full_like(x: Symbol, fill_value: Operand, *, dtype: Any = None, device: Any = None) -> Symbol:
