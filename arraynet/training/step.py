@@ -64,7 +64,10 @@ class Step(NamedTuple):
 
     def train_if_finite(self, variables: Variables, batch: Arrays) -> Outcome:
         trained, results = self.train(variables, batch)
-        return self._if_finite(results["loss"], trained, variables), {"loss": results["loss"]}
+        # A finite loss can still give a step that overflows. Zero times such a value is NaN.
+        probes = (self.place.xp.sum(param * 0) for param in trained.params.values())
+        loss = sum(probes, results["loss"])
+        return self._if_finite(loss, trained, variables), {"loss": loss}
 
     def gradients(self, variables: Variables, batch: Arrays) -> Outcome:
         moved, results, grads = self.differentiate(variables, batch)
