@@ -258,6 +258,8 @@ class BaseMLP(Parameters, ABC):
 
 
 def _check_validation(validation: Data, data: Data) -> None:
+    if len(validation.y) < 2:
+        raise ValueError("The validation set is too small. X_val needs at least two rows.")
     if validation.place != data.place:
         raise ValueError(f"X_val is in {validation.place}, but X is in {data.place}.")
     if validation.y.shape[1:] != data.y.shape[1:]:

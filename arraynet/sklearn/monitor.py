@@ -33,6 +33,7 @@ class Monitor(Callback):
             owner.validation_scores_ = []
         owner.n_iter_ = 0
         if owner.early_stopping:
+            owner.best_loss_ = None
             self._best = model.params, model.state
 
     def on_epoch(self, model: Model, history: History) -> bool:

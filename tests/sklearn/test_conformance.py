@@ -9,6 +9,7 @@ from tests.support import assert_same, classification
 
 pytest.importorskip("sklearn")
 
+from scipy.stats import loguniform, uniform
 from sklearn.base import clone
 from sklearn.model_selection import RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import arraynet as an
+from arraynet.compiler.cpu.jit import kernel_count
 from arraynet.sklearn import MLPClassifier, MLPRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -42,6 +44,20 @@ def test_a_parallel_search_equals_a_serial_one():
     )
     serial, parallel = (clone(search).set_params(n_jobs=jobs).fit(x, y) for jobs in (1, 2))
     assert_same(parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"])
+
+
+def test_a_search_over_numbers_compiles_nothing_after_its_first_candidate():
+    x, y = classification(rows=60)
+    space = {
+        "alpha": loguniform(1e-6, 1),
+        "learning_rate_init": loguniform(1e-4, 0.1),
+        "dropout": uniform(0.05, 0.5),
+    }
+    search = RandomizedSearchCV(MLPClassifier(7, max_iter=2), space, n_iter=1, cv=2, random_state=0)
+    search.fit(x, y)
+    compiled = kernel_count()
+    search.set_params(n_iter=8, random_state=1).fit(x, y)
+    assert 0 < compiled == kernel_count()
 
 
 def test_a_pickled_estimator_trains_on_like_the_original():

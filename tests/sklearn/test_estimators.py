@@ -129,6 +129,23 @@ def test_warm_start_keeps_the_weights_when_dropout_is_switched_on():
         estimator.set_params(hidden_layer_sizes=9).fit(X, Y)
 
 
+def test_early_stopping_can_be_switched_on_for_a_warm_start():
+    estimator = classifier(warm_start=True).fit(X, Y).set_params(early_stopping=True).fit(X, Y)
+    assert (len(estimator.loss_curve_), len(estimator.validation_scores_)) == (10, 5)
+    assert estimator.best_loss_ is None
+
+
+def test_partial_fit_follows_a_new_learning_rate():
+    estimator = regressor().partial_fit(X, Y).set_params(learning_rate_init=0.5).partial_fit(X, Y)
+    assert estimator.model_.optimizer.lr == 0.5
+
+
+def test_the_model_loads_from_its_file(tmp_path):
+    estimator = regressor(loss="poisson").fit(X, Y)
+    estimator.model_.save(tmp_path / "model.safetensors")
+    assert_same(an.load(tmp_path / "model.safetensors").predict(X), estimator.predict(X))
+
+
 def test_coefficients_can_be_edited_in_any_way():
     x, y = regression()
     estimator = regressor().fit(x, y)
@@ -251,6 +268,7 @@ def test_ctrl_c_leaves_a_fitted_estimator():
         (lambda: classifier().fit(X, Y, X_val=X, y_val=Y + 1), "classes not in"),
         (lambda: classifier().fit(X, Y, X_val=X[:, :2], y_val=Y), "expecting 5 features"),
         (lambda: regressor().fit(X, Y, X_val=X, y_val=X), "y_val has shape"),
+        (lambda: regressor().fit(X, Y, X_val=X[:1], y_val=Y[:1]), "too small"),
         (lambda: classifier().fit(X, np.c_[Y, Y]), "Multioutput"),
         (lambda: classifier().fit(X, Y, Y - 1), "Negative"),
         (lambda: classifier(early_stopping=True).fit(X[:9], Y[:9]), "too small"),
