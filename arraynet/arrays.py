@@ -1,5 +1,6 @@
 """Where an array lives, and how to move it somewhere else."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from math import prod
@@ -35,6 +36,8 @@ class Place(NamedTuple):
 
     @property
     def library(self) -> str:
+        if self.xp is np:
+            return "numpy"
         return str(self.xp.__name__).removeprefix("array_api_compat.").partition(".")[0]
 
     def __str__(self) -> str:
@@ -80,7 +83,12 @@ def to_numpy(x: Array) -> Array:
 
 def dtype_name(x: Array) -> str:
     """Such as "float32", whatever the library."""
-    return str(x.dtype).rpartition(".")[2]
+    return _name_of(x.dtype)
+
+
+@functools.lru_cache(maxsize=None, typed=True)  # printing a dtype is slow
+def _name_of(dtype: Any) -> str:
+    return str(dtype).rpartition(".")[2]
 
 
 def cast(x: Array, dtype: str, xp: Namespace) -> Array:

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 from arraynet.arrays import Array, Place, Scalar, Shape
 
 Key: TypeAlias = tuple[Scalar, Scalar]
-"""Two unsigned 32-bit words."""
+"""Two 32-bit words."""
 
 _WORD = 0xFFFFFFFF
 _SIGN = 0x80000000
@@ -47,6 +47,16 @@ def _mix(x: Array) -> Array:
     return _xorshift(x, 16)
 
 
+def _inverse(factor: int) -> int:
+    return int(_signed(pow(factor, -1, _WORD + 1)))
+
+
+def _unmix(x: Array) -> Array:
+    x = _xorshift(x, 16) * _inverse(_SECOND)
+    x = _xorshift(_xorshift(x, 15), 30) * _inverse(_FIRST)
+    return _xorshift(x, 16)
+
+
 def _fold(key: Key, number: Scalar) -> Key:
     """A new key from a key and a number below 2**63."""
     low = (_mix(key[0] + number) ^ key[1]) & _WORD
@@ -77,16 +87,22 @@ class Stream:
 
     def bits(self, shape: Shape) -> Array:
         """Uniform int32 values, no two of them equal."""
+        return self._hashed(shape, self._next_key())
+
+    def _next_key(self) -> Key:
         # The path is known before tracing, so it is reduced to one number in plain Python.
         label: Key = (_GOLDEN, len(self._path))
         for number in (*self._path, self._draws):
             label = _fold(label, number)
         self._draws += 1
         offset, twist = _fold(self._key, label[0] << 30 ^ label[1])
-        xp, device = self._place
+        return _signed(offset), _signed(twist)
+
+    def _hashed(self, shape: Shape, key: Key) -> Array:
+        (xp, device), (offset, twist) = self._place, key
         position = xp.reshape(xp.arange(math.prod(shape), dtype=xp.int32, device=device), shape)
         # With the offset alone, every stream would be a shifted copy of one sequence.
-        return _mix(((position + _signed(offset)) * _signed(_GOLDEN)) ^ _signed(twist))
+        return _mix(((position + offset) * _signed(_GOLDEN)) ^ twist)
 
     def bernoulli(self, probability: float, shape: Shape) -> Array:
         """Booleans, each true with the given probability."""
@@ -105,5 +121,8 @@ class Stream:
         return radius * xp.cos(2 * math.pi * self.uniform(shape))
 
     def permutation(self, count: int) -> Array:
-        # The keys are distinct, so every sorting algorithm gives the same order.
-        return self._place.xp.argsort(self.bits((count,)), stable=False)
+        """The positions from 0 to `count`, as int32, in the order of their `bits`."""
+        offset, twist = key = self._next_key()
+        # Sorting values and undoing their hash is several times faster than `argsort`.
+        ordered = self._place.xp.sort(self._hashed((count,), key), stable=False)
+        return (_unmix(ordered) ^ twist) * _inverse(_GOLDEN) - offset

@@ -1,7 +1,7 @@
 """What a back end offers: state that stays with it, and programs that loop over batches."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from arraynet.arrays import Array, Arrays, Shape
 from arraynet.compiler.graph import Graph
@@ -39,6 +39,8 @@ class Steps(NamedTuple):
     """The position of the first batch's first row."""
     order: Array | None = None
     """Which row stands at each position, if they are shuffled."""
+    exchange: Callable[[Array], None] | None = None
+    """Called on this thread with the vector of each "exchange" node in turn, to change in place."""
 
 
 class CompileError(ValueError):
@@ -46,7 +48,7 @@ class CompileError(ValueError):
 
 
 class NotFiniteError(ValueError):
-    """A feed held NaN or infinity. The step that met it has changed no state."""
+    """Data held NaN or infinity. If a feed did, the step that met it has changed no state."""
 
 
 class Program(Protocol):
@@ -57,6 +59,14 @@ class Program(Protocol):
 
         A position past the end of the rows repeats the last one.
         """
+
+
+@runtime_checkable
+class Bindable(Protocol):
+    """A program that can be told about its feeds once, for many runs."""
+
+    def bind(self, feeds: Mapping[str, Feed], steps: Steps) -> Callable[[], Arrays]:
+        """Each call reads these arrays afresh, and overwrites the results of the last."""
 
 
 class Machine(Protocol):

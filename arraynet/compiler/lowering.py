@@ -39,6 +39,7 @@ class _Lowering:
         self._states: dict[str, Matrix] = {}
         self._flattened: dict[Matrix, Matrix] = {}
         self._moved: dict[Any, Matrix] = {}
+        self._last_exchange: list[Access] = []
         self.views: list[View] = []
         for node in self._nodes:
             self.views.append(self._lower(node, [self.views[i] for i in node.inputs]))
@@ -84,6 +85,12 @@ class _Lowering:
                 return self._by_index("scatter", inputs[0], inputs[1], shape[0])
             case "matmul":
                 return self._matmul(inputs[0], inputs[1], shape)
+            case "exchange":
+                # Reading the last one keeps them in the same order in every process's schedule.
+                reads = (*map(self.stored, inputs), *self._last_exchange)
+                matrix = Matrix(op, reads, matrix_shape(shape), node.dtype, len(inputs))
+                self._last_exchange = [Access(matrix)]
+                return View(matrix, shape)
         raise NotImplementedError(op)
 
     def access(self, view: View) -> Access:

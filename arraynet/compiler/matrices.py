@@ -14,6 +14,7 @@ operations and `multiply_add`, a matrix has one of these ops:
 | move | | its input, which may be scattered |
 | gather | | the rows of its first input that its second names |
 | scatter | | zeros, plus each row of its first input where its second says |
+| exchange | count | that many of its inputs, as in the graph. Any other is the previous exchange |
 | assign | state | its input, which replaces that state at the end of the step |
 | drain | name | its input, copied out as a result |
 

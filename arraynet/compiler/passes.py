@@ -58,12 +58,14 @@ class Pass:
             by_rows, by_columns = rows >= _FEW_ROWS or columns <= PANEL, columns > PANEL
         else:
             by_rows = self.kind != "scatter" and self.group != rows
-            by_columns = self.kind != "feed" and self.group != ACROSS
+            by_columns = self.kind not in ("feed", "exchange") and self.group != ACROSS
         allowed: dict[Axis, bool] = {"rows": by_rows, "columns": by_columns}
         return [axis for axis in allowed if allowed[axis]]
 
     def source_axis(self, position: int, axis: Axis) -> Axis | None:
         """If a part along `axis` needs only the like part of this read's source: of which axis."""
+        if self.kind == "exchange":
+            return None
         if self.kind == "product" and axis != ("rows", "columns")[position]:
             return None
         if self.kind in ("gather", "scatter") and (position, axis) in ((0, "rows"), (1, "columns")):
@@ -72,6 +74,8 @@ class Pass:
 
     def result_axis(self, result: Matrix, axis: Axis) -> Axis | None:
         """If a part along `axis` gives the like part of `result`: of which axis."""
+        if self.kind == "exchange":
+            return None
         if result.shape == self.domain:
             return axis
         if axis == "rows":

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from arraynet.arrays import Arrays, dtype_name
 from arraynet.compiler.graph import ELEMENTWISE, Graph, TraceError
-from arraynet.compiler.interface import STATE, Feed, Machine, Program, Steps
+from arraynet.compiler.interface import STATE, Bindable, Feed, Machine, Program, Steps
 from arraynet.compiler.symbols import Symbol, as_symbol
 from arraynet.compiler.tracing import TRACED, array_input, graph_of, number_input
 from arraynet.training.eager import exact_blocks
@@ -54,8 +54,37 @@ class CompiledEngine:
         return self._machine.counter("updates") if self._machine else self.variables.slots.step
 
     def run(self, step: Step, task: Task, feeds: Mapping[str, Feed], steps: Steps) -> Arrays:
-        if step.recipe is not self._recipe:
-            self._adopt(step.recipe)
+        program, assigns = self._program(step, task, feeds, steps)
+        if assigns:
+            self._known = None
+        return program.run(feeds, steps)
+
+    def bind(
+        self, step: Step, task: Task, feeds: Mapping[str, Feed], steps: Steps
+    ) -> Callable[[], Arrays] | None:
+        """`run`, ready to be called again and again, where the back end and the code allow."""
+        if not self.always_compiles(step):
+            return None
+        program, assigns = self._program(step, task, feeds, steps)
+        if not isinstance(program, Bindable):
+            return None
+        bound = program.bind(feeds, steps)
+
+        def assigning() -> Arrays:
+            self._known = None
+            return bound()
+
+        return assigning if assigns else bound
+
+    def always_compiles(self, step: Step) -> bool:
+        self._adopt(step.recipe)
+        return self._user_code is None
+
+    def _program(
+        self, step: Step, task: Task, feeds: Mapping[str, Feed], steps: Steps
+    ) -> tuple[Program, bool]:
+        """The program, and whether it assigns state."""
+        self._adopt(step.recipe)
         key = task, steps.rows, *[(name, feed.form()) for name, feed in feeds.items()]
         entry = self._programs.pop(key, None)
         if entry is None or self._user_code:
@@ -68,16 +97,11 @@ class CompiledEngine:
             if entry is None or entry[0] != graph:
                 entry = self._load(graph, feeds)
         self._programs[key] = entry  # the last to be used is the last to be dropped
-        _, program, assigns = entry
-        if assigns:
-            self._known = None
-        return program.run(feeds, steps)
+        return entry[1:]
 
     def blocks(self, step: Step, feeds: Mapping[str, Feed], rows: int, start: int) -> list[Steps]:
         """Steps that cover the rows, and may run past them so that few sizes are ever compiled."""
-        if step.recipe is not self._recipe:
-            self._adopt(step.recipe)
-        if self._user_code:
+        if not self.always_compiles(step):
             return exact_blocks(rows, start)  # its rows may depend on each other
         if rows <= _FEWEST_BLOCK_ROWS:
             return [Steps(_rounded_up(rows), 1, start)]
@@ -89,6 +113,8 @@ class CompiledEngine:
         return [steps._replace(rows=_rounded_up(steps.rows)) for steps in blocks]
 
     def _adopt(self, recipe: Recipe) -> None:
+        if recipe is self._recipe:
+            return
         parts = list(user_parts(recipe))
         if (
             not self._recipe

@@ -6,6 +6,7 @@ import array_api_compat as compat
 import numpy as np
 
 from arraynet.arrays import HOST, Array, Place, dtype_name, row_chunks, to_numpy
+from arraynet.compiler.interface import NotFiniteError
 from arraynet.training.sparse import SparseRows
 
 _HOW_TO_MOVE = {
@@ -118,4 +119,4 @@ def check_finite(x: Array, name: str, dtype: str) -> None:
         return
     for rows in row_chunks(x):
         if found := first_invalid(x, finite(x[rows, ...]), rows):
-            raise ValueError(f"{name} has {found}. Every value must be finite in {dtype}.")
+            raise NotFiniteError(f"{name} has {found}. Every value must be finite in {dtype}.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arraynet.arrays import Arrays, to_numpy
-from arraynet.compiler.interface import Feed, Steps
+from arraynet.compiler.interface import Feed, NotFiniteError, Steps
 from arraynet.schedules import Schedule
 from arraynet.training.batches import ArrayData, StreamData
 from arraynet.training.callbacks import Callback
@@ -89,6 +89,10 @@ class Fit:
                 try:
                     with self._runner.step.place.active():
                         scores = self._epoch(bar)
+                except NotFiniteError:
+                    if isinstance(self._data, ArrayData):
+                        self._runner.variables, model.epochs = start
+                    raise
                 except DivergenceError as cause:
                     epoch = model.epochs + 1
                     self._runner.variables, model.epochs = sound

@@ -22,6 +22,7 @@ from arraynet.training.callbacks import Callback
 from arraynet.training.conversion import as_array
 from arraynet.training.fitting import DivergenceError, Fit, learning_rates, mean_scores
 from arraynet.training.history import History
+from arraynet.training.replays import replay_key
 from arraynet.training.runner import Runner
 from arraynet.training.schema import Examples, Schema, as_samples, require_rows
 from arraynet.training.snapshot import Snapshot
@@ -184,7 +185,9 @@ class Model:
         with schema.place.active():
             recipe = self._recipe
             y = as_array(y, "y", schema.place, owner="x")
-            examples = schema.examples(recipe, x, y, sample_weight)
+            # The first epoch reads every row, and is undone if one is not finite.
+            checks = self._runner_checks and epochs > 0 and source is None
+            examples = schema.examples(recipe, x, y, sample_weight, runner_checks=checks)
             data: ArrayData | StreamData
             if source:
                 data = StreamData(recipe, schema, source)
@@ -199,9 +202,20 @@ class Model:
 
     def train_step(self, x: Any, y: Any, *, sample_weight: Any = None) -> float:
         """Take one step on one batch, and return its loss. Weights are used as given."""
+        task = Step.train_if_finite
+        key = replay_key(task, x, y) if sample_weight is None and y is not None else None
+        if self._built and self._built[1].remembers(key):
+            schema, runner = self._built
+            with schema.place.active():
+                targets = schema.targets(self.loss, y, "y").array
+            losses = runner.replay(key, "loss", x, targets, learning_rates(runner).array)
+            if losses is not None:
+                return _finite_loss(losses)
         runner, examples = self._batch(x, y, sample_weight)
-        feeds = examples.feeds | {"lr": learning_rates(runner)}
-        return _finite_loss(runner.run(Step.train_if_finite, feeds, Steps(examples.rows)))
+        feeds, steps = examples.feeds | {"lr": learning_rates(runner)}, Steps(examples.rows)
+        losses = runner.run(task, feeds, steps)["loss"]
+        runner.remember(self._if_replayable(key, feeds["x"]), task, feeds, steps)
+        return _finite_loss(losses)
 
     def gradients(self, x: Any, y: Any, *, sample_weight: Any = None) -> tuple[float, Arrays]:
         """The loss and the gradients, L2 included, from a training-mode pass.
@@ -211,7 +225,7 @@ class Model:
         runner, examples = self._batch(x, y, sample_weight)
         results = runner.run(Step.gradients, examples.feeds, Steps(examples.rows))
         xp = runner.step.place.xp
-        return _finite_loss(results), {
+        return _finite_loss(results["loss"]), {
             name: xp.reshape(results[f"grads/{name}"], param.shape)
             for name, param in runner.variables.params.items()
         }
@@ -241,7 +255,8 @@ class Model:
         """The mean "loss" in inference mode and, for a classifier, the "accuracy"."""
         schema, runner = self._require_built()
         with schema.place.active():
-            return mean_scores(runner, schema.examples(self._recipe, x, y))
+            examples = schema.examples(self._recipe, x, y, runner_checks=runner.checks_feeds)
+            return mean_scores(runner, examples)
 
     def summary(self) -> str:
         """A table of the layers, with their output shapes and parameter counts."""
@@ -288,6 +303,14 @@ class Model:
     def _place(self) -> Place | None:
         return self._built[0].place if self._built else None
 
+    @property
+    def _runner_checks(self) -> bool:
+        return self._built is not None and self._built[1].checks_feeds
+
+    def _if_replayable(self, key: Any, x: Feed) -> Any:
+        """The key, unless values like those of `x` need more checks than a run makes."""
+        return key if x.dtype == self._require_built()[0].dtype else None
+
     def _require_built(self) -> tuple[Schema, Runner]:
         if self._built is None:
             raise ValueError("the model has no parameters yet. Call fit or build first.")
@@ -320,21 +343,27 @@ class Model:
         schema, fresh = self._draft(x)
         with schema.place.active():
             y = as_array(y, "y", schema.place, owner="x")
-            examples = schema.examples(self._recipe, x, y, sample_weight)
+            checks = self._runner_checks
+            examples = schema.examples(self._recipe, x, y, sample_weight, runner_checks=checks)
             return self._adopt(schema._replace(flat_targets=y.ndim == 1), fresh, []), examples
 
     def _infer(self, task: Task, x: Any) -> Array:
         schema, runner = self._require_built()
+        key = replay_key(task, x)
+        if (replayed := runner.replay(key, "y", x)) is not None:
+            return replayed
         with schema.place.active():
-            feed = schema.inputs(self.net, x)
+            feed = schema.inputs(self.net, x, runner_checks=runner.checks_feeds)
             if rows := feed.array.shape[0]:
-                return runner.map_rows(task, {"x": feed}, rows)["y"]
+                return runner.map_rows(task, {"x": feed}, rows, key=self._if_replayable(key, feed))[
+                    "y"
+                ]
             blank = schema.place.put(np.zeros((1, *schema.input_shape)), schema.dtype)
             return self._infer(task, blank)[:0, ...]
 
 
-def _finite_loss(results: Arrays) -> float:
-    loss = float(results["loss"][0])
+def _finite_loss(losses: Array) -> float:
+    loss = float(losses[0])
     if not math.isfinite(loss):
         raise DivergenceError(
             f"training diverged: this batch's loss is {loss}, so it has changed no weight. Lower "

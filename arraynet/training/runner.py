@@ -1,13 +1,17 @@
 """Owns a built model's variables, and runs steps on them with the right engine."""
 
+import os
 import threading
+import traceback
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from arraynet.arrays import Arrays, Place
-from arraynet.compiler.interface import CompileError, Feed, Machine, Steps
+from arraynet.arrays import Array, Arrays, Place
+from arraynet.compiler.interface import CompileError, Feed, Machine, NotFiniteError, Steps
+from arraynet.training.conversion import check_finite
 from arraynet.training.eager import EagerEngine, exact_blocks
+from arraynet.training.replays import MOST_REPLAYS, Replay, with_own_arrays
 from arraynet.training.sparse import SparseRows, accepts_sparse
 from arraynet.training.step import Step, Task
 from arraynet.training.variables import Variables
@@ -18,7 +22,8 @@ if TYPE_CHECKING:
 
 class Runner:
     def __init__(self, step: Step, variables: Variables, compile: bool | None) -> None:
-        self.step = step
+        self._step = step
+        self._replays: dict[Any, Replay] = {}
         self._must_compile = compile is True
         self._engine: EagerEngine | CompiledEngine = EagerEngine(variables)
         self._lock = threading.RLock()
@@ -26,6 +31,21 @@ class Runner:
             from arraynet.training import compiled
 
             self._engine = compiled.CompiledEngine(variables, machine_type)
+
+    @property
+    def step(self) -> Step:
+        return self._step
+
+    @step.setter
+    def step(self, step: Step) -> None:
+        with self._lock:
+            self._step, self._replays = step, {}
+
+    @property
+    def checks_feeds(self) -> bool:
+        """Whether a run refuses an "x" that is not finite, which spares a pass over it."""
+        engine = self._engine
+        return not isinstance(engine, EagerEngine) and engine.always_compiles(self._step)
 
     @property
     def variables(self) -> Variables:
@@ -36,7 +56,7 @@ class Runner:
     @variables.setter
     def variables(self, variables: Variables) -> None:
         with self._lock, self.step.place.active():
-            self._engine.variables = variables
+            self._engine.variables, self._replays = variables, {}
 
     @property
     def updates(self) -> int:
@@ -49,6 +69,9 @@ class Runner:
         with self._lock, self.step.place.active():
             try:
                 return self._engine.run(self.step, task, feeds, steps)
+            except NotFiniteError:
+                check_finite(feeds["x"].array, "x", feeds["x"].dtype)  # to say where
+                raise
             except CompileError as error:
                 if self._must_compile:
                     raise
@@ -60,14 +83,49 @@ class Runner:
         _warn(f"{cause}. The model runs uncompiled; pass compile=False to accept that.")
         return results
 
-    def map_rows(self, task: Task, feeds: dict[str, Feed], rows: int, start: int = 0) -> Arrays:
+    def map_rows(
+        self, task: Task, feeds: dict[str, Feed], rows: int, start: int = 0, key: Any = None
+    ) -> Arrays:
         """Run a task whose results have a row for each row of the data, in blocks."""
         if isinstance(feeds["x"].array, SparseRows):
             blocks = exact_blocks(rows, start)
         else:
-            blocks = self._engine.blocks(self.step, feeds, rows, start)
+            with self._lock:
+                blocks = self._engine.blocks(self.step, feeds, rows, start)
         parts = [self.run(task, feeds, steps) for steps in blocks]
+        if len(blocks) == 1:
+            self.remember(key, task, feeds, blocks[0])
+            return {name: result[:rows, ...] for name, result in parts[0].items()}
         return {n: self.step.place.xp.concat([p[n] for p in parts])[:rows, ...] for n in parts[0]}
+
+    def remember(self, key: Any, task: Task, feeds: dict[str, Feed], steps: Steps) -> None:
+        """Prepare to `replay` this run, unless `key` is None."""
+        with self._lock:
+            if key is None or isinstance(self._engine, EagerEngine):
+                return
+            if len(self._replays) >= MOST_REPLAYS:
+                self._replays = {}
+            feeds = with_own_arrays(feeds)
+            if run := self._engine.bind(self.step, task, feeds, steps):
+                self._replays[key] = Replay([feed.array for feed in feeds.values()], run)
+
+    def remembers(self, key: Any) -> bool:
+        return key in self._replays
+
+    def replay(self, key: Any, result: str, *values: Any) -> Array | None:
+        """One result of a remembered run, on these values of its feeds.
+
+        None if there is no such run, or a value is not finite: `run` then gives the error.
+        """
+        with self._lock:
+            if (replay := self._replays.get(key)) is None:
+                return None
+            for array, value in zip(replay.inputs, values, strict=True):
+                array[...] = value
+            try:
+                return replay.run()[result][: len(values[0])].copy()
+            except NotFiniteError:
+                return None
 
 
 def _back_end(place: Place, compile: bool | None) -> type[Machine] | None:
@@ -86,9 +144,7 @@ def _back_end(place: Place, compile: bool | None) -> type[Machine] | None:
 
 def _warn(message: str) -> None:
     """At the user's own line."""
-    import traceback
-
-    package = str(Path(__file__).parent.parent) + "/"
+    package = str(Path(__file__).parent.parent) + os.sep
     inside = [
         frame.f_code.co_filename.startswith(package) for frame, _ in traceback.walk_stack(None)
     ]

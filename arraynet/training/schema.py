@@ -27,7 +27,8 @@ class Schema(NamedTuple):
     flat_targets: bool = False
     """Whether training targets came as a vector, so that a single output is predicted as one."""
 
-    def inputs(self, net: Layer, x: Any, name: str = "x") -> Feed:
+    def inputs(self, net: Layer, x: Any, name: str = "x", *, runner_checks: bool = False) -> Feed:
+        """With `runner_checks`, finding values that are not finite may be left to the run."""
         x = as_samples(x, name, self.place)
         if (shape := tuple(x.shape[1:])) != self.input_shape:
             raise ValueError(
@@ -37,17 +38,34 @@ class Schema(NamedTuple):
         dtype = net.input_dtype(dtype_name(x), self.dtype)
         if dtype != self.dtype and not self.place.has_dtype(dtype):
             dtype = self.dtype
-        check_finite(x, name, self.dtype)
+        if not (runner_checks and dtype == self.dtype) or isinstance(x, SparseRows):
+            check_finite(x, name, self.dtype)
+        if "int" in dtype:
+            self._check_indices(net, x, name)
         return Feed(x, dtype)
 
+    def _check_indices(self, net: Layer, x: Array, name: str) -> None:
+        xp, wide = self.place.xp, "float64" if self.place.has_dtype("float64") else "float32"
+        for rows in row_chunks(x):
+            verdict = net.valid_inputs(cast(x[rows, ...], wide, xp), xp)
+            if verdict and (found := first_invalid(x, verdict[0], rows)):
+                raise ValueError(f"{name} has {found}, but {verdict[1]}.")
+
     def examples(
-        self, recipe: Recipe, x: Any, y: Any, sample_weight: Any = None, prefix: str = ""
+        self,
+        recipe: Recipe,
+        x: Any,
+        y: Any,
+        sample_weight: Any = None,
+        prefix: str = "",
+        *,
+        runner_checks: bool = False,
     ) -> Examples:
         """`prefix` tells errors which data set this is."""
-        feeds = {"x": self.inputs(recipe.net, x, f"{prefix}x")}
+        feeds = {"x": self.inputs(recipe.net, x, f"{prefix}x", runner_checks=runner_checks)}
         rows = feeds["x"].array.shape[0]
         require_rows(rows, f"{prefix}x")
-        feeds["y"] = self._targets(recipe.loss, self._paired(y, f"{prefix}y", rows), f"{prefix}y")
+        feeds["y"] = self.targets(recipe.loss, self._paired(y, f"{prefix}y", rows), f"{prefix}y")
         if sample_weight is not None:
             feeds["sample_weight"] = self._weights(
                 self._paired(sample_weight, "sample_weight", rows)
@@ -60,7 +78,7 @@ class Schema(NamedTuple):
             raise ValueError(f"{name} has shape {tuple(array.shape)}, but x has {rows} rows")
         return array
 
-    def _targets(self, loss: Loss, y: Array, name: str) -> Feed:
+    def targets(self, loss: Loss, y: Array, name: str) -> Feed:
         xp, source = self.place.xp, dtype_name(y)
         shape = loss.target_shape(tuple(y.shape[1:]), self.output_shape)
         y = xp.reshape(y, (y.shape[0], *shape))

@@ -10,6 +10,7 @@ from arraynet.arrays import Array
 from arraynet.compiler import memory
 from arraynet.compiler.cpu import jit, sharing
 from arraynet.compiler.cpu.calls import ARENA, STATE_BLOCK, Call, Caller, Context, FeedForm, Tile
+from arraynet.compiler.cpu.exchanges import exchange_calls
 from arraynet.compiler.cpu.indexing import index_calls
 from arraynet.compiler.cpu.layout import ITEMSIZES, LINE, Layout, address_of, allocate
 from arraynet.compiler.cpu.loops import loop_calls
@@ -29,6 +30,7 @@ _CALLERS: dict[str, Callable[[Pass, Context], Caller]] = {
     "feed": feed_calls,
     "move": move_calls,
     "drain": move_calls,
+    "exchange": exchange_calls,
     "gather": index_calls,
     "scatter": index_calls,
 }
@@ -39,6 +41,8 @@ class Image(NamedTuple):
 
     entry: int
     size: int
+    header_size: int
+    """Of the control words, numbers and bindings, which come first."""
     words: Array
     """Its calls and then its stages, to be relocated and put at `words_offset`."""
     words_offset: int
@@ -76,6 +80,7 @@ class _Linker:
             for matrix in (*(read.source for read in each.reads), *each.results):
                 if matrix not in self._addresses:
                     self._place_lasting(matrix, state)
+        self._header_size = self._size
         self._place_temporaries()
         self._tiles: dict[int, tuple[int, memory.Placement]] = {
             id(group): self._place_private(group) for group in self._groups
@@ -166,6 +171,7 @@ class _Linker:
         return Image(
             entry=entry,
             size=self._size + table.nbytes,
+            header_size=self._header_size,
             words=table,
             words_offset=self._size,
             stages_offset=self._size + 8 * len(words),

@@ -1,13 +1,13 @@
 """State in native memory, and programs that run on it."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from arraynet.arrays import Array, Arrays
 from arraynet.compiler.cpu.calls import ARENA, NOT_FINITE, REGION_BITS, STATE_BLOCK, FeedForm
+from arraynet.compiler.cpu.exchanges import exchanging
 from arraynet.compiler.cpu.layout import Layout, address_of, allocate
 from arraynet.compiler.cpu.linking import Image, link
 from arraynet.compiler.cpu.runtime import Control
@@ -83,31 +83,47 @@ class CpuProgram:
             for name, i in outputs
             if name in image.drains
         ]
-        self._entry = NATIVE(image.entry)
+        self._entry: Callable[[int, None], None] = NATIVE(image.entry)
+        self._header = self._words[: image.header_size // 8]
+        self._bound: Array = None
 
     def run(self, feeds: Mapping[str, Feed], steps: Steps) -> Arrays:
-        words, image = self._words, self._image
-        order = None if steps.order is None else np.ascontiguousarray(steps.order, np.int64)
+        return self.bind(feeds, steps)()
+
+    def bind(self, feeds: Mapping[str, Feed], steps: Steps) -> Callable[[], Arrays]:
+        image, header = self._image, self._header.copy()
+        order = None if steps.order is None else np.ascontiguousarray(steps.order, np.int32)
         for name, offset in image.feeds.items():
             binding = _binding(feeds[name], steps, order)
-            words[offset // 8 : offset // 8 + len(binding)] = binding
+            header[offset // 8 : offset // 8 + len(binding)] = binding
         results = {}
         for name, word, shape, dtype in self._results:
             results[name] = np.empty((steps.repeats * shape[0], *shape[1:]), dtype)
-            words[word] = address_of(results[name])
-        words[_FAULT], words[_REPEATS], words[_TEAM] = 0, steps.repeats, 0
-        wanted = image.threads > 1 and image.cost * steps.repeats > _WORTH_WAKING
-        if wanted and not team.lock.locked():
-            with team.lock:
-                words[_TEAM] = team.wake(image.threads - 1)
-                self._entry(self._address, None)
-        else:
-            self._entry(self._address, None)
-        if words[_FAULT] == NOT_FINITE:
-            raise NotFiniteError("the data has a value that is not finite")
-        if words[_FAULT]:
-            raise IndexError("an index is out of range")
-        return results
+            header[word] = address_of(results[name])
+        header[_FAULT], header[_REPEATS] = 0, steps.repeats
+        helpers = image.threads - 1 if image.cost * steps.repeats > _WORTH_WAKING else 0
+        words, entry, address = self._header.data, self._entry, self._address
+        if steps.exchange:
+            entry = exchanging(steps.exchange)(entry)
+
+        def run(_pointed_to: object = (dict(feeds), order)) -> Arrays:
+            if self._bound is not header:
+                self._header[:] = self._bound = header
+            if helpers and not team.lock.locked():
+                with team.lock:
+                    words[_TEAM] = team.wake(helpers)
+                    entry(address, None)
+            else:
+                words[_TEAM] = 0
+                entry(address, None)
+            if fault := words[_FAULT]:
+                words[_FAULT] = 0
+                if fault == NOT_FINITE:
+                    raise NotFiniteError("the data has a value that is not finite")
+                raise IndexError("an index is out of range")
+            return results
+
+        return run
 
 
 def _binding(feed: Feed, steps: Steps, order: Array | None) -> FeedBinding:
@@ -120,6 +136,6 @@ def _binding(feed: Feed, steps: Steps, order: Array | None) -> FeedBinding:
             if len(order) != rows:
                 raise ValueError(f"an order of {len(order)} cannot shuffle {rows} rows")
             listed = address_of(order)
-    if not math.prod(array.shape):
+    if not array.size:
         raise ValueError("a feed cannot be empty")
     return FeedBinding(address_of(array), row_bytes, rows - 1, start, advance, listed)

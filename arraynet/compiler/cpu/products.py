@@ -19,6 +19,7 @@ _LEFT_BLOCK_BYTES = 128 << 10
 _SUMS_IN_FLIGHT = 8
 """Fewer than this leave the multiply-add units waiting."""
 _SHORT = 4
+_UNROLLED = 4
 
 
 class ProductKernel(NamedTuple):
@@ -33,23 +34,32 @@ class ProductKernel(NamedTuple):
         a, a_rows, a_terms, b, b_panel, c, c_panel = f.arguments(7)
         kind, lanes = KINDS[self.dtype], target.lanes(ITEMSIZES[self.dtype])
         zeros = [f.constant(0, kind, lanes)] * (self.height * self.vectors)
-        last_row = bottom - 1
+        last_row, cut = bottom - 1, stop - ((stop - first) & (_UNROLLED - 1))
         with f.count(left, right, lanes * self.vectors) as columns:
             b_vectors = self._vectors(b, b_panel, columns.index, target)
             c_vectors = self._vectors(c, c_panel, columns.index, target)
-            with f.count(top, bottom, self.height) as rows:
-                row_numbers = [rows.index + i for i in range(self.height)]
-                starts = [a + a_rows.word(row.intrinsic("smin", last_row)) for row in row_numbers]
-                with f.count(first, stop, 1, zeros) as terms:
-                    offset, line = a_terms.word(terms.index), terms.index * LINE
-                    factors = [(at + line + within).load(kind, lanes) for at, within in b_vectors]
-                    sums, terms.values = iter(terms.values), []
-                    for start in starts:
-                        scalar = (start + offset).load(kind).splat(lanes)
-                        terms.values += [scalar.times_plus(x, next(sums)) for x in factors]
-                for condition, adds in ((first.equals(0), False), (first.differs(0), True)):
-                    with f.when(condition):
-                        self._store(terms.values, row_numbers, bottom, c_vectors, adds)
+            with f.count(top, bottom, self.height) as block:
+                # Past the end, the last row is done again, to the same effect.
+                rows = [(block.index + i).intrinsic("smin", last_row) for i in range(self.height)]
+                starts, sums = [a + a_rows.word(row) for row in rows], zeros
+                for start, end, stride in ((first, cut, _UNROLLED), (cut, stop, 1)):
+                    with f.count(start, end, stride, sums, maybe_empty=True) as terms:
+                        for term in (terms.index + i for i in range(stride)):
+                            offset, line = a_terms.word(term), term * LINE
+                            factors = [(at + line + i).load(kind, lanes) for at, i in b_vectors]
+                            totals, terms.values = iter(terms.values), []
+                            for row_start in starts:
+                                scalar = (row_start + offset).load(kind).splat(lanes)
+                                terms.values += [
+                                    scalar.times_plus(x, next(totals)) for x in factors
+                                ]
+                    sums = terms.values
+                places = [at + row * LINE + i for row in rows for at, i in c_vectors]
+                with f.repeat(sums, skip=first.equals(0)) as once:
+                    pairs = zip(once.values, places, strict=True)
+                    once.values = [total + place.load(kind, lanes) for total, place in pairs]
+                for place, total in zip(places, once.values, strict=True):
+                    place.store(total)
 
     def _vectors(
         self, matrix: Value, panel_bytes: Value, column: Value, target: Target
@@ -59,20 +69,6 @@ class ProductKernel(NamedTuple):
         places = [divmod(i * target.vector_bytes, LINE) for i in range(self.vectors)]
         lines = [start + panel_bytes * panel for panel in range(places[-1][0] + 1)]
         return [(lines[panel], within) for panel, within in places]
-
-    def _store(
-        self,
-        sums: list[Value],
-        rows: list[Value],
-        bottom: Value,
-        vectors: list[tuple[Value, int]],
-        adds: bool,
-    ) -> None:
-        for i, row in enumerate(rows):
-            with row.f.when(row < bottom):
-                for j, (at, within) in enumerate(vectors):
-                    address, total = at + row * LINE + within, sums[i * self.vectors + j]
-                    address.store(total + address.load(total.kind, total.lanes) if adds else total)
 
 
 def widest_block(target: Target) -> int:

@@ -89,7 +89,9 @@ def share_out(stage: Stage, threads: int, target: Target) -> list[list[Part]]:
     for i in order:
         group, grain = stage[i], _grain(stage[i])
         if _piece(group, costs[i]) == 1:
-            least = loads.index(min(loads))
+            # Only the calling thread may go back to Python.
+            calls_back = any(each.kind == "exchange" for each in group.axes)
+            least = 0 if calls_back else loads.index(min(loads))
             cuts = [0] * (least + 1) + [group.extent] * (count - least)
         else:
             cuts = _cuts(loads, costs[i], group.extent, grain)

@@ -10,7 +10,7 @@ from arraynet.compiler.cpu.ir import BITS, KINDS, Function, Value
 from arraynet.compiler.cpu.layout import ITEMSIZES, LINE, STORED, column_offset
 from arraynet.compiler.cpu.operations import astype
 from arraynet.compiler.cpu.target import Target
-from arraynet.compiler.matrices import Matrix
+from arraynet.compiler.matrices import Access, Matrix
 from arraynet.compiler.passes import Pass
 
 _ROWS_AHEAD = 8
@@ -27,7 +27,7 @@ class FeedBinding(NamedTuple):
     start: int
     rows_per_step: int
     order: int
-    """The address of int64 row numbers, or 0."""
+    """The address of int32 row numbers, or 0."""
 
 
 def _along_row(
@@ -79,7 +79,9 @@ class FeedKernel(NamedTuple):
 
         def row_at(position: Value) -> Value:
             position = position.intrinsic("umin", last)
-            listed = binding.unless(shuffled, order + position * 8).load()
+            listed = (
+                binding.unless(shuffled, order + position * 4).load("i32").convert("zext", "i64")
+            )
             return array + position.unless(shuffled, listed.intrinsic("umin", last)) * row_bytes
 
         def copy(column: Value, lanes: int) -> None:
@@ -190,19 +192,27 @@ def feed_calls(each: Pass, context: Context) -> Caller:
     return lambda tile, locate: [(kernel, (*tile, *source, locate(result), *strides, FAULT))]
 
 
+def move_from(
+    read: Access, context: Context, *, drains: bool = False
+) -> tuple[MoveKernel, tuple[int, int]]:
+    """The kernel that copies this access, and the two words that follow its source's address."""
+    source, consecutive = read.source, read.along_row == "consecutive"
+    panel_bytes = context.layout(source).panel_bytes
+    columns = panel_bytes if consecutive else context.offsets(source, read.columns)
+    kernel = MoveKernel(source.dtype, consecutive, drains)
+    return kernel, (context.offsets(source, read.rows), columns)
+
+
 def move_calls(each: Pass, context: Context) -> Caller:
     (read,), (result,) = each.reads, each.results
     source, drains = read.source, each.kind == "drain"
-    panel_bytes = context.layout(source).panel_bytes
-    consecutive = read.along_row == "consecutive"
-    if not (drains or consecutive) and read.transposes:
-        transpose, out_panel = TransposeKernel(source.dtype), context.layout(result).panel_bytes
+    if not drains and read.along_row != "consecutive" and read.transposes:
+        transpose = TransposeKernel(source.dtype)
+        in_panel, out_panel = (context.layout(m).panel_bytes for m in (source, result))
         return lambda tile, locate: [
-            (transpose, (*tile, locate(source), panel_bytes, locate(result), out_panel))
+            (transpose, (*tile, locate(source), in_panel, locate(result), out_panel))
         ]
-    kernel = MoveKernel(source.dtype, consecutive, drains)
-    columns = panel_bytes if consecutive else context.offsets(source, read.columns)
-    tables = context.offsets(source, read.rows), columns
+    kernel, tables = move_from(read, context, drains=drains)
     if drains:
         itemsize, (rows, width) = np.dtype(result.dtype).itemsize, each.domain
         panel = context.layout(source).panel_width * itemsize
