@@ -1,0 +1,73 @@
+"""The classifiers that the benchmarks time, in a form from which any library can build them.
+
+All are trained in float32 by Adam at `LEARNING_RATE`, on softmax cross-entropy, in a new order
+each epoch. A network is a run of blocks, and then a dense layer that gives the logits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LEARNING_RATE = 1e-3
+
+
+class Network(NamedTuple):
+    sample: tuple[int, ...]
+    """The shape of one row. Images are channels-last."""
+    widths: tuple[int, ...]
+    """Of the dense blocks: Dense, BatchNorm, ReLU and Dropout."""
+    classes: int
+    batch: int
+    steps: int
+    """In an epoch."""
+    dropout: float = 0.0
+    batch_norm: bool = True
+    channels: tuple[int, ...] = ()
+    """Of the blocks before those: 3 x 3 padded convolution, BatchNorm, ReLU, 2 x 2 max pool."""
+
+    def data(self):
+        """Gaussian rows, and labels that a linear rule can learn."""
+        random = np.random.default_rng(0)
+        rows, features = self.batch * self.steps, int(np.prod(self.sample))
+        x = random.standard_normal((rows, features), np.float32)
+        rule = random.standard_normal((features, self.classes), np.float32)
+        return x.reshape(rows, *self.sample), np.argmax(x @ rule, axis=1)
+
+    def model(self, **options):
+        """The network as an arraynet model. `options` go to `Model`."""
+        import arraynet as an
+
+        def activation():
+            return [an.BatchNorm(), an.ReLU()] if self.batch_norm else [an.ReLU()]
+
+        layers = []
+        for channels in self.channels:
+            layers += [an.Conv2D(channels, 3, padding="same"), *activation(), an.MaxPool2D(2)]
+        layers += [an.Flatten()] if self.channels else []
+        for width in self.widths:
+            layers += [an.Dense(width), *activation()]
+            layers += [an.Dropout(self.dropout)] if self.dropout else []
+        net = an.Sequential(*layers, an.Dense(self.classes))
+        loss, optimizer = an.SoftmaxCrossEntropy(), an.Adam(LEARNING_RATE)
+        return an.Model(net, loss=loss, optimizer=optimizer, **{"seed": 0} | options)
+
+    def dense_inputs(self):
+        """How many features reach the first dense layer."""
+        if not self.channels:
+            return self.sample[0]
+        height, width = (side >> len(self.channels) for side in self.sample[:2])
+        return height * width * self.channels[-1]
+
+
+NETWORKS = {
+    "tiny": Network((20,), (32, 32), classes=2, batch=32, steps=4000, batch_norm=False),
+    "tabular": Network((54,), (128, 128), classes=7, batch=128, steps=600, dropout=0.1),
+    "deep": Network((100,), (100,) * 6, classes=10, batch=100, steps=300, dropout=0.1),
+    "mnist": Network((784,), (256, 128), classes=10, batch=128, steps=234, dropout=0.2),
+    "wide": Network((1024,), (1024, 1024), classes=10, batch=512, steps=16, dropout=0.2),
+    "conv": Network(
+        (28, 28, 1), (128,), classes=10, batch=64, steps=30, dropout=0.2, channels=(16, 32)
+    ),
+}
+HUGE = Network((4096,), (4096, 4096), classes=10, batch=4096, steps=8, dropout=0.2)
+"""For a GPU only."""
