@@ -187,3 +187,17 @@ def test_a_run_leaves_numpys_global_state_alone(backend):
     make_model(backend, seed=None).fit(*classification(place=backend.place), epochs=1)
     assert (np.geterr(), np.random.get_state()[1].tolist()) == before  # noqa: NPY002
     assert sys.float_info.min / 2 > 0, "subnormal numbers are still being flushed"
+
+
+def test_compiled_training_leaves_no_subnormal_numbers_to_slow_it():
+    # A column of zeros has only L2 for a gradient, so its weights and slots decay toward zero.
+    x, y = classification(dtype="float32")
+    x[:, 0] = 0
+    counts = []
+    for compile in (False, True):
+        model = make_model(None, an.Dense(3), l2=1e-4, compile=compile)
+        model.fit(x, y, epochs=60, batch_size=1)
+        sizes = np.abs(np.concat(list(model.snapshot().built[1].arrays().values()), axis=None))
+        counts.append(np.sum((sizes > 0) & (sizes < np.finfo(np.float32).tiny)))
+    assert counts[0] > 0, "this run no longer decays far enough to tell"
+    assert counts[1] == 0
