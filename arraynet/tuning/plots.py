@@ -64,11 +64,11 @@ def _scatter(axes: "Axes", trials: Trials, name: str, span: Range) -> None:
     _tidy(axes, "")
     for kind, (colour, marker, size) in _STYLES.items():
         if chosen := [trial for trial in trials if _kind(trial, trials) == kind]:
-            # A diverged trial has no score, so it is marked along the top edge.
-            on_edge = kind == "diverged"
+            # A diverged trial has no score, so it is marked along the worse edge.
+            on_edge, edge = kind == "diverged", 0.98 if trials.mode == "min" else 0.02
             axes.scatter(
                 [_position(span, trial.values[name]) for trial in chosen],
-                [0.97 if on_edge else trial.score for trial in chosen],
+                [edge if on_edge else trial.score for trial in chosen],
                 transform=axes.get_xaxis_transform() if on_edge else axes.transData,
                 color=colour,
                 marker=marker,

@@ -57,7 +57,7 @@ def tune(
         train: A pair `(x, y)`, or a re-iterable of such batches.
         trials: How many to run in all, counting those that `storage` holds or other workers run.
         monitor: The score, as in `EarlyStopping`. A trial has that of its best epoch.
-        prune: Whether to stop the trials that are outside the best third after 1, 3, 9... epochs,
+        prune: Whether to stop the trials that are outside the better half after 1, 2, 4... epochs,
             or an Optuna pruner.
         storage: The path of an SQLite file, a database's URL, or an Optuna storage. Calling again
             resumes the search, and calls from several processes share it.
@@ -92,9 +92,8 @@ def tune(
                 if taken:
                     worker.run(*taken)
         bar.update(count - bar.n)
-        table = Trials(
-            sorted(map(worker.row, tickets.finished()), key=worker.rank), space, watched.name
-        )
+        rows = sorted(map(worker.row, tickets.finished()), key=worker.rank)
+    table = Trials(rows, space, watched.name, watched.mode)
     if table[0].status == "diverged":
         raise DivergenceError(
             f"all {len(table)} trials diverged. Search lower rates, or standardize the data."
@@ -205,5 +204,5 @@ def _pruner(prune: Any) -> "optuna.pruners.BasePruner":
     if prune not in (False, True):
         raise ValueError(f"prune must be True, False or an Optuna pruner, not {prune!r}")
     if prune:
-        return pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
+        return pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
     return pruners.NopPruner()

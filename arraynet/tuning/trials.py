@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from arraynet.training.monitoring import Mode
 from arraynet.tuning.ranges import Range, label
 
 if TYPE_CHECKING:
@@ -30,10 +31,12 @@ class Trial(NamedTuple):
 class Trials(list[Trial]):
     """Trials from best to worst, which print as a table."""
 
-    def __init__(self, trials: Iterable[Trial], space: Mapping[str, Any], metric: str) -> None:
+    def __init__(
+        self, trials: Iterable[Trial], space: Mapping[str, Any], metric: str, mode: Mode
+    ) -> None:
         super().__init__(trials)
         self.ranges = {name: entry for name, entry in space.items() if isinstance(entry, Range)}
-        self.metric = metric
+        self.metric, self.mode = metric, mode
 
     def rows(self) -> list[dict[str, Any]]:
         """The table as flat records, such as `pandas.DataFrame` takes."""

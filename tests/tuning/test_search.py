@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import arraynet as an
+from arraynet.compiler.plan import plan
 from arraynet.tuning import Choice, Linear, Log, NearOne, PowersOfTwo, ready_space
 from tests.support import assert_close, assert_same, classification, make_model, regression
 
@@ -57,6 +58,21 @@ def test_a_trial_is_an_ordinary_fit_with_its_values():
         options = {name: trial.values[name] for name in ("epochs", "batch_size")}
         history = build(trial.values).fit(*TRAIN, validation=DEV, sample_weight=weights, **options)
         assert (trial.scores, trial.values["fixed"]) == (history["val_loss"], [1])
+
+
+def test_trials_that_differ_only_in_numbers_compile_nothing_new():
+    def build(v):
+        net = an.Sequential(an.Dense(7), an.Dropout(v["rate"]), an.Dense(1))
+        optimizer = an.Adam(v["lr"], v["beta"])
+        loss = an.MeanSquaredError()
+        return make_model(net=net, loss=loss, optimizer=optimizer, l2=v["l2"], compile=True)
+
+    space = SPACE | {"rate": Linear(0.1, 0.5), "beta": NearOne(0.5, 0.9), "l2": Log(1e-5, 1e-2)}
+    plan.cache_clear()
+    search(build, space, trials=1, seed=1)
+    compiled = plan.cache_info().misses
+    search(build, space, trials=4)
+    assert plan.cache_info().misses == compiled > 0
 
 
 def test_a_stream_of_batches_will_do():
