@@ -56,8 +56,8 @@ def by_group(groups: Array, classes: Array, sizes: Array, random: Stream) -> Arr
     # Groups are numbered as they first appear among shuffled rows, which favours large ones.
     shuffled = random.permutation(len(lengths))
     parts = np.zeros(len(lengths), int)
-    for stratum in np.unique(strata):
-        members = shuffled[strata[shuffled] == stratum]
+    by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    for members in np.split(by_stratum, np.flatnonzero(np.diff(strata[by_stratum])) + 1):
         if len(members) >= needed:
             room = sizes[1:].max() * lengths[members].sum() / sizes.sum()
             # A group that would overflow dev or test by itself goes to the front, for train.

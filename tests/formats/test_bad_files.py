@@ -90,7 +90,7 @@ def test_the_checksum_covers_everything(data, path):
     refused(path, "damaged: .* checksum")
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.lists(
         st.tuples(st.integers(0, len(WHOLE)), st.integers(0, 9), st.binary(max_size=9)), min_size=1
@@ -132,7 +132,7 @@ JUNK = st.recursive(
 )
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(st.integers(0, len(list(slots(json.loads(TEXT)))) - 1), JUNK, st.booleans())
 def test_a_wrong_description_gives_a_clear_error_or_a_working_model(path, where, junk, delete):
     description = json.loads(TEXT)

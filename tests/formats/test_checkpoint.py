@@ -156,7 +156,7 @@ def test_every_built_in_class_saves(name, path):
         an.Initializer: lambda: {"net": an.Dense(2, init=part)},
     }.items():
         settings |= changes() if isinstance(part, kind) else {}
-    model = make_model(**settings).build(np.ones((2, 4, 4, 1), int))
+    model = make_model(**settings).build(np.ones((2, 4, 4, 2), int))
     model.save(path)
     assert an.load(path).snapshot().recipe == model.snapshot().recipe
     assert_same(everything(an.load(path)), everything(model))
@@ -287,10 +287,10 @@ def test_a_model_that_would_not_load_is_not_saved(net, message, path):
 
 
 def test_weights_that_have_blown_up_do_not_replace_a_good_file(path):
-    x, y = regression(dtype="float32")
+    x, _ = regression(dtype="float32")
     model = make_model(net=an.Dense(1), loss=an.MeanSquaredError(), optimizer=an.SGD(1e38))
     model.build(x).save(path)
-    model.train_step(x, 1e3 * y)
+    model.apply_gradients({name: 1e9 + param for name, param in model.params.items()})
     with pytest.raises(ValueError, match="weight is not finite"):
         model.save(path)
     assert np.isfinite(an.load(path)(x)).all()

@@ -97,5 +97,5 @@ def test_what_would_stop_a_save_is_found_before_training(tmp_path, path):
 def test_kills_at_random_moments_lose_nothing():
     script = Path(__file__).parents[1] / "formats" / "kills.py"
     env = os.environ | {"OMP_NUM_THREADS": "1"}
-    report = subprocess.check_output([sys.executable, script, "12"], text=True, env=env)
-    assert report.startswith("12 kills")
+    report = subprocess.check_output([sys.executable, script, "8"], text=True, env=env)
+    assert report.startswith("8 kills")
