@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 from arraynet.arrays import Array, Arrays, Namespace, Place, Scalar, Shape
 from arraynet.derived import derive_unless_written, record_layer, recorded
 from arraynet.initializers import Initializer, Xavier
+from arraynet.peers import ALONE, Peers
 from arraynet.random import Purpose, Stream
 
 Initial: TypeAlias = tuple[Arrays, Arrays, Shape]
@@ -35,6 +36,8 @@ class Context(NamedTuple):
     """In `init`: the one that suits the activation that follows."""
     needs_input_gradient: bool = True
     """In `backward`: if false, the layer may return None for the input's gradient."""
+    peers: Peers = ALONE
+    """The processes that hold the rest of the batch, in data-parallel training."""
 
     @classmethod
     def start(
@@ -104,9 +107,10 @@ class Layer(ABC):
 
 
 def _recorded_forward(
-    forward: Any, self: Layer, params: Arrays, state: Arrays, x: Array, ctx: Context
+    forward: Any, self: Layer, inherits: bool, params: Arrays, state: Arrays, x: Array, ctx: Context
 ) -> Forward:
-    return record_layer(partial(forward, self), describe(self, ctx.path), params, state, x, ctx)
+    name = describe(self, ctx.path)
+    return record_layer(partial(forward, self), name, inherits, params, state, x, ctx)
 
 
 def join_path(path: str, name: object) -> str:

@@ -82,4 +82,4 @@ def _dense_blocks(
             for name, feed in feeds.items()
         }
         batch = min(steps.rows, count)
-        yield block, Steps(batch, count // batch)
+        yield block, Steps(batch, count // batch, exchange=steps.exchange)

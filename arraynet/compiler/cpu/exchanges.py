@@ -31,6 +31,8 @@ class CallbackKernel(NamedTuple):
 @NATIVE  # type: ignore[untyped-decorator]
 def _exchange(arguments: int, step: int) -> None:
     address, size, dtype, fault = (ctypes.c_int64 * 4).from_address(arguments)
+    if _run.error:
+        return  # the run goes on to the end of the step
     try:
         memory = np.ctypeslib.as_array((ctypes.c_byte * size).from_address(address))
         _run.exchange(memory.view(DTYPES[dtype]))

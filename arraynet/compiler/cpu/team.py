@@ -4,7 +4,8 @@ import ctypes
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
 
 from arraynet.compiler.cpu import jit
 from arraynet.compiler.cpu.layout import address_of, allocate
@@ -14,12 +15,19 @@ from arraynet.compiler.cpu.target import host_target
 MOST_THREADS = 64
 NATIVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 """A call through this type releases the GIL."""
+core_share: ContextVar[int] = ContextVar("core_share", default=MOST_THREADS)
+"""Set lower where other processes of the same job use this one's cores."""
+
+
+def usable_cores() -> Collection[int]:
+    return (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
 
 
 def thread_limit() -> int:
     """The cores that this process may use, or fewer if the environment says so."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = min(cores or 1, MOST_THREADS)
+    limit = min(len(usable_cores()), core_share.get(), MOST_THREADS)
     if setting := os.environ.get("ARRAYNET_NUM_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
             raise ValueError(f"ARRAYNET_NUM_THREADS must be at least 1, not {setting!r}")
