@@ -43,17 +43,19 @@ class BatchNorm(Layer):
 
     def _measure(self, state: Arrays, x: Array, ctx: Context) -> tuple[Array, Array, Arrays]:
         """The centred batch, its variance, and the running statistics moved toward it."""
-        xp, m = ctx.xp, prod(x.shape[:-1])
+        xp, m = ctx.xp, _count(x, ctx)
         if m < 2:
             raise ValueError(
                 f"{describe(self, ctx.path)} cannot train on a batch of one row, which has no "
                 "variance. Use a batch size of 2 or more."
             )
-        mean = column_sum(x, xp) / m
+        (mean,) = _batch_means(ctx, m, column_sum(x, xp))
         centred = x - mean
-        # What rounding left of the mean. It matters where the offset dwarfs the spread.
-        rest = column_sum(centred, xp) / m
-        var = xp.maximum(column_sum(centred * centred, xp) / m - rest * rest, 0.0)
+        # `rest` is what rounding left of the mean. It matters where the offset dwarfs the spread.
+        rest, square = _batch_means(
+            ctx, m, column_sum(centred, xp), column_sum(centred * centred, xp)
+        )
+        var = xp.maximum(square - rest * rest, 0.0)
         rate = larger(1 - self.decay, 1 / (ctx.step + 1))
         batch = {"mean": mean + rest, "var": var * (m / (m - 1))}
         state = {name: (1 - rate) * state[name] + rate * batch[name] for name in batch}
@@ -63,9 +65,19 @@ class BatchNorm(Layer):
         unit, scale = saved
         d_gamma, d_beta = column_sum(dy * unit, ctx.xp), column_sum(dy, ctx.xp)
         if ctx.training:
-            m = prod(dy.shape[:-1])
-            dy = dy - d_beta / m - unit * (d_gamma / m)
+            offset, slope = _batch_means(ctx, _count(dy, ctx), d_beta, d_gamma)
+            dy = dy - offset - unit * slope
         return dy * (params["gamma"] * scale), {"gamma": d_gamma, "beta": d_beta}
 
     def initializer_before(self, after: Initializer) -> Initializer:
         return after
+
+
+def _count(x: Array, ctx: Context) -> int:
+    """The values of each feature in the whole batch, of which `x` may be one process's part."""
+    return ctx.peers.rows(x.shape[0]) * prod(x.shape[1:-1])
+
+
+def _batch_means(ctx: Context, count: int, *own_sums: Array) -> list[Array]:
+    sums = ctx.peers.sum({str(i): own for i, own in enumerate(own_sums)}, ctx.xp)
+    return [total / count for total in sums.values()]

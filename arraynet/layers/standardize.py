@@ -1,7 +1,9 @@
 """Scaling of the input by the statistics of the training set."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,40 @@ from arraynet.arrays import Array, Arrays, Place, Shape, cast, dtype_name, to_nu
 from arraynet.layers.base import Backward, Context, Forward, Initial, Layer
 
 _WIDER_THAN_FLOAT32 = ("float64", "int32", "uint32", "int64", "uint64")
+
+
+class Moments(NamedTuple):
+    """Of some rows, in NumPy."""
+
+    rows: int
+    origin: Array
+    """The first row. Measuring from it makes a constant column exactly zero."""
+    mean: Array
+    """Measured from the origin."""
+    squares: Array
+    """The sum of the squared distances from the mean."""
+    precision: float
+
+    @classmethod
+    def of(cls, chunk: Array) -> "Moments":
+        place = Place.of(chunk)
+        xp = place.xp
+        x = cast(chunk, "float64" if place.has_dtype("float64") else "float32", xp)
+        origin = x[0, ...]
+        x = x - origin
+        mean = xp.mean(x, axis=0)
+        parts = origin, mean, xp.sum(xp.square(x - mean), axis=0)
+        origin, mean, squares = (to_numpy(part).astype(np.float64) for part in parts)
+        precision = np.finfo("float32" if dtype_name(chunk) == "float32" else "float64").eps
+        return cls(chunk.shape[0], origin, mean, squares, float(precision))
+
+    def pooled(self, other: "Moments") -> "Moments":
+        """By Chan's rule."""
+        rows = self.rows + other.rows
+        shift = (other.origin - self.origin) + (other.mean - self.mean)
+        mean = self.mean + shift * (other.rows / rows)
+        squares = self.squares + other.squares + shift**2 * (self.rows * other.rows / rows)
+        return Moments(rows, self.origin, mean, squares, max(self.precision, other.precision))
 
 
 @dataclass(frozen=True)
@@ -24,30 +60,17 @@ class Standardize(Layer):
         zeros = ctx.xp.zeros(shape, dtype=ctx.dtype, device=ctx.device)
         return {}, {"mean": zeros, "mean_rest": zeros, "deviation": zeros + 1}, shape
 
-    def measure(self, chunks: Iterable[Array], dtype: str) -> Arrays:
-        """The layer's state, as NumPy arrays, for a training set given in chunks of rows."""
-        rows = 0
-        origin: Array = None
-        mean: Array = 0.0
-        squares: Array = 0.0
-        for chunk in chunks:
-            place = Place.of(chunk)
-            xp, count = place.xp, chunk.shape[0]
-            x = cast(chunk, "float64" if place.has_dtype("float64") else "float32", xp)
-            # Measuring from the first row makes a constant column exactly zero.
-            origin = xp.asarray(x[0, ...], copy=True) if origin is None else origin
-            x = x - origin
-            chunk_mean = xp.mean(x, axis=0)
-            chunk_squares = to_numpy(xp.sum(xp.square(x - chunk_mean), axis=0))
-            # Chan's rule for pooling the moments of two samples.
-            shift = to_numpy(chunk_mean).astype(np.float64) - mean
-            squares = squares + chunk_squares + shift**2 * (rows * count / (rows + count))
-            rows += count
-            mean = mean + shift * (count / rows)
-        mean, deviation = mean + to_numpy(origin), np.sqrt(squares / rows)
+    def measure(
+        self, chunks: Iterable[Array], dtype: str, gather: Callable[[Moments], list[Moments]]
+    ) -> Arrays:
+        """The layer's state, as NumPy arrays, for a training set given in chunks of rows.
+
+        `gather` takes the moments of this process's rows, and gives those of every process's.
+        """
+        total = reduce(Moments.pooled, gather(reduce(Moments.pooled, map(Moments.of, chunks))))
+        mean, deviation = total.mean + total.origin, np.sqrt(total.squares / total.rows)
         # A spread of a few rounding errors is noise, which scaling would blow up.
-        precision = np.finfo("float32" if dtype_name(chunk) == "float32" else "float64").eps
-        noise = np.maximum(4 * precision * np.abs(mean), np.finfo(dtype).tiny)
+        noise = np.maximum(4 * total.precision * np.abs(mean), np.finfo(dtype).tiny)
         state = {"mean": mean, "mean_rest": mean - mean.astype(dtype)}
         state["deviation"] = np.where(deviation > noise, deviation, 1.0)
         return {name: value.astype(dtype) for name, value in state.items()}

@@ -7,6 +7,7 @@ from typing import Any
 from arraynet.arrays import Array, Place
 from arraynet.compiler.interface import Feed, Steps
 from arraynet.random import Purpose, Stream
+from arraynet.training.ranks import Ranks
 from arraynet.training.schema import Examples, Schema, as_samples
 from arraynet.training.step import Recipe
 
@@ -20,18 +21,26 @@ def _joins_previous(recipe: Recipe, rows: int, batch_size: int) -> bool:
 
 
 class ArrayData:
-    """Rows in arrays, which are checked once."""
+    """Rows in arrays, which are checked once. Its batches count the rows of all ranks."""
 
     def __init__(
-        self, recipe: Recipe, schema: Schema, examples: Examples, batch_size: int, shuffle: bool
+        self,
+        recipe: Recipe,
+        schema: Schema,
+        examples: Examples,
+        batch_size: int,
+        shuffle: bool,
+        ranks: Ranks,
     ) -> None:
         self._examples, self._place, self._shuffle = examples, schema.place, shuffle
-        whole, rest = divmod(examples.rows, batch_size)
+        self._ranks, shards = ranks, ranks.gather(examples.rows)
+        whole, rest = divmod(sum(shards), batch_size)
         if whole and rest and _joins_previous(recipe, rest, batch_size):
             whole, rest = whole - 1, rest + batch_size
         spans = [Steps(batch_size, whole), Steps(rest, 1, whole * batch_size)]
         self._spans = [steps for steps in spans if steps.rows * steps.repeats]
         self.steps_per_epoch: int | None = sum(steps.repeats for steps in self._spans)
+        ranks.share_out(shards, self._spans)
 
     def __iter__(self) -> Iterator[Examples]:
         yield self._examples
@@ -40,7 +49,7 @@ class ArrayData:
         order = None
         if self._shuffle:
             random = Stream.start(seed, Purpose.SHUFFLE, index, self._place, "float32")
-            order = random.permutation(self._examples.rows)
+            order = self._ranks.own_stream(random).permutation(self._examples.rows)
         for steps in self._spans:
             yield self._examples.feeds, steps._replace(order=order)
 

@@ -6,6 +6,7 @@ from arraynet.arrays import HOST, Array, Place, dtype_name, row_chunks
 from arraynet.layers import Context, Standardize
 from arraynet.layers.base import join_path
 from arraynet.random import Purpose
+from arraynet.training.ranks import Ranks
 from arraynet.training.schema import Schema
 from arraynet.training.step import Recipe
 from arraynet.training.variables import Variables
@@ -42,12 +43,13 @@ def standardizer(recipe: Recipe) -> tuple[str, Standardize] | None:
 
 
 def standardized(
-    recipe: Recipe, schema: Schema, variables: Variables, inputs: Iterable[Array]
+    recipe: Recipe, schema: Schema, variables: Variables, inputs: Iterable[Array], ranks: Ranks
 ) -> Variables:
     """The variables with any Standardize layer fitted to `inputs`, which are otherwise not read."""
     if not (found := standardizer(recipe)):
         return variables
     path, layer = found
-    measured = layer.measure((x[rows, ...] for x in inputs for rows in row_chunks(x)), schema.dtype)
+    chunks = (x[rows, ...] for x in inputs for rows in row_chunks(x))
+    measured = layer.measure(chunks, schema.dtype, ranks.gather)
     state = {join_path(path, name): schema.place.put(value) for name, value in measured.items()}
     return variables._replace(state=variables.state | state)

@@ -20,6 +20,8 @@ _EPOCH_FIELD = re.compile(r"\{epoch(?::([^}]*))?\}")
 class Checkpoint(Callback):
     """Save the model after each epoch, atomically. The file always holds a whole epoch.
 
+    Under `fit(comm=...)`, only rank 0 writes.
+
     Args:
         path: With `{epoch}` or `{epoch:03}` in it, each epoch has a file of its own.
         every: Write only after every so many epochs, and when the run ends.
@@ -45,15 +47,16 @@ class Checkpoint(Callback):
         self._monitor = None if monitor is None else Monitor(monitor, mode)
         self.best_score = None if to_beat is None else real_number("to_beat", to_beat, -math.inf)
         self._unsaved: Snapshot | None = None
-        self._last_epoch = 0
+        self._last_epoch, self._writes = 0, True
 
     def on_start(self, model: Model, history: History) -> None:
         # Whatever would stop the first save is better found before an epoch is spent.
         if self._monitor:
             self._monitor.require(history)
-        checkpoint.contents(model.snapshot())
-        writable_target(self._prepared_path(model.epochs + 1))
-        self._last_epoch = model.epochs
+        self._last_epoch, self._writes = model.epochs, history.rank == 0
+        if self._writes:
+            checkpoint.contents(model.snapshot())
+            writable_target(self._prepared_path(model.epochs + 1))
 
     def on_epoch(self, model: Model, history: History) -> None:
         self._last_epoch = model.epochs
@@ -71,9 +74,9 @@ class Checkpoint(Callback):
         self._write()
 
     def _write(self) -> None:
-        if self._unsaved:
+        if self._unsaved and self._writes:
             checkpoint.save(self._unsaved, self._prepared_path(self._unsaved.epochs))
-            self._unsaved = None
+        self._unsaved = None
 
     def _prepared_path(self, epoch: int) -> Path:
         path = Path(_EPOCH_FIELD.sub(lambda field: format(epoch, field[1] or ""), self._template))

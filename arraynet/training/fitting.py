@@ -14,6 +14,7 @@ from arraynet.schedules import Schedule
 from arraynet.training.batches import ArrayData, StreamData
 from arraynet.training.callbacks import Callback
 from arraynet.training.history import History
+from arraynet.training.ranks import ONE_PROCESS, Ranks
 from arraynet.training.runner import Runner
 from arraynet.training.schema import Examples
 from arraynet.training.step import Step
@@ -42,13 +43,37 @@ def learning_rates(runner: Runner, steps: int = 1, epoch: int | None = None) -> 
     return Feed(rates, "float64", "number")
 
 
-def mean_scores(runner: Runner, examples: Examples) -> dict[str, float]:
-    totals: dict[str, float] = {}
-    for start in range(0, examples.rows, _ROWS_PER_SCORING):
-        rows = min(_ROWS_PER_SCORING, examples.rows - start)
-        for name, scores in runner.map_rows(Step.scores, examples.feeds, rows, start).items():
-            totals[name] = totals.get(name, 0.0) + float(to_numpy(scores).sum(dtype=np.float64))
-    return {name: total / examples.rows for name, total in totals.items()}
+def mean_scores(
+    runner: Runner, examples: Examples | None, ranks: Ranks = ONE_PROCESS
+) -> dict[str, float]:
+    """Over the examples of all ranks. Some may have none."""
+    own: dict[str, float] = {}
+    feeds, count = examples or ({}, 0)
+    for start in range(0, count, _ROWS_PER_SCORING):
+        rows = min(_ROWS_PER_SCORING, count - start)
+        for name, scores in runner.map_rows(Step.scores, feeds, rows, start).items():
+            own[name] = own.get(name, 0.0) + float(to_numpy(scores).sum(dtype=np.float64))
+    parts = [part for part in ranks.gather((count, own)) if part[0]]
+    count = sum(rows for rows, _ in parts)
+    return {name: sum(totals[name] for _, totals in parts) / count for name in parts[0][1]}
+
+
+def check_options(
+    y: Any, validation: Any, sample_weight: Any, callbacks: Sequence[Any], ranks: Ranks
+) -> None:
+    """Refuse the arguments of `fit` that are wrong whatever the data holds."""
+    if odd := [callback for callback in callbacks if not isinstance(callback, Callback)]:
+        raise TypeError(f"callbacks must be instances of Callback, not {odd[0]!r}")
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and len(validation) == 2
+    ):
+        raise ValueError("validation must be a pair (x, y)")
+    if y is None and sample_weight is not None:
+        raise ValueError("sample_weight needs x and y as arrays, not a stream of batches")
+    if y is None and ranks.size > 1:
+        raise ValueError(
+            "comm needs x and y as arrays, not a stream of batches. They may be memory-mapped."
+        )
 
 
 class Fit:
@@ -61,9 +86,11 @@ class Fit:
         data: ArrayData | StreamData,
         weighting: dict[str, Feed],
         validation: Examples | None,
+        ranks: Ranks,
     ) -> None:
-        self._model, self._runner = model, runner
+        self._model, self._runner, self._ranks = model, runner, ranks
         self._data, self._weighting, self._validation = data, weighting, validation
+        self._validates = any(ranks.gather(validation is not None))
         self._first_loss: float | None = None
         self._steps_per_run = 4
 
@@ -72,8 +99,9 @@ class Fit:
 
         model, steps = self._model, self._data.steps_per_epoch
         names = ["loss", "accuracy"] if model.loss.has_accuracy else ["loss"]
-        names += [f"val_{name}" for name in names if self._validation]
+        names += [f"val_{name}" for name in names if self._validates]
         history = History({name: [] for name in (*names, "lr")})
+        history.rank = self._ranks.rank
         quiet = None if progress is None else not progress
         with ExitStack() as stack:
             for callback in callbacks:
@@ -81,7 +109,7 @@ class Fit:
             for callback in reversed(callbacks):
                 stack.callback(callback.on_end, model, history)
             bar = stack.enter_context(
-                tqdm(total=steps and steps * epochs, unit="step", disable=quiet)
+                tqdm(total=steps and steps * epochs, unit="step", disable=history.rank > 0 or quiet)
             )
             sound = self._runner.variables, model.epochs
             for _ in range(epochs):
@@ -110,25 +138,27 @@ class Fit:
                 stop = [callback.on_epoch(model, history) for callback in callbacks]
                 if model.optimizer is not optimizer:
                     sound = self._runner.variables, model.epochs  # older slots may not fit it
-                if any(stop):
+                if any(self._ranks.gather(any(stop))):
                     break
         return history
 
     def _epoch(self, bar: Any) -> dict[str, float]:
         runner, epoch = self._runner, self._model.epochs
         rate = float(learning_rates(runner, 1, epoch).array[0])
+        self._ranks.require_same({"the learning rate": rate})
         totals: dict[str, float] = {}
         rows = 0
         for feeds, span in self._data.epoch(self._model.seed, epoch):
             for steps in self._paced(span):
                 lr = learning_rates(runner, steps.repeats, epoch)
-                results = runner.run(Step.train, feeds | self._weighting | {"lr": lr}, steps)
+                results = self._ranks.train(runner, feeds | self._weighting | {"lr": lr}, steps)
                 self._add(totals, results, steps.rows)
                 rows += steps.rows * steps.repeats
                 bar.update(steps.repeats)
         scores = {name: total / rows for name, total in totals.items()}
-        if self._validation:
-            scores |= {f"val_{k}": v for k, v in mean_scores(runner, self._validation).items()}
+        if self._validates:
+            validated = mean_scores(runner, self._validation, self._ranks)
+            scores |= {f"val_{name}": score for name, score in validated.items()}
         self._check(scores)
         return scores | {"lr": rate}
 
@@ -140,7 +170,8 @@ class Fit:
             yield span._replace(repeats=repeats, start=span.start + done * span.rows)
             done += repeats
             fitting = _SECONDS_PER_RUN * repeats / (time.perf_counter() - began)
-            self._steps_per_run = min(max(1, int(fitting)), _MOST_STEPS_PER_RUN)
+            # Every rank must cut at the same steps.
+            self._steps_per_run = min(_MOST_STEPS_PER_RUN, *self._ranks.gather(int(fitting) or 1))
 
     def _add(self, totals: dict[str, float], results: Arrays, rows: int) -> None:
         for name, means in results.items():

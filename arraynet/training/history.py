@@ -11,6 +11,9 @@ class History(dict[str, list[float]]):
     "val_loss" and "val_accuracy".
     """
 
+    rank = 0
+    """This process's rank under `fit(comm=...)`, for a callback that should act on only one."""
+
     def record(self, scores: dict[str, float]) -> None:
         for name, value in scores.items():
             self[name].append(value)

@@ -20,8 +20,15 @@ from arraynet.training.batches import ArrayData, BatchSource, StreamData
 from arraynet.training.building import initialize, standardized, standardizer
 from arraynet.training.callbacks import Callback
 from arraynet.training.conversion import as_array
-from arraynet.training.fitting import DivergenceError, Fit, learning_rates, mean_scores
+from arraynet.training.fitting import (
+    DivergenceError,
+    Fit,
+    check_options,
+    learning_rates,
+    mean_scores,
+)
 from arraynet.training.history import History
+from arraynet.training.ranks import ONE_PROCESS, Ranks, joined
 from arraynet.training.replays import replay_key
 from arraynet.training.runner import Runner
 from arraynet.training.schema import Examples, Schema, as_samples, require_rows
@@ -152,6 +159,7 @@ class Model:
         class_weight: Any = None,
         callbacks: Iterable[Callback] = (),
         progress: bool | None = None,
+        comm: Any = None,
     ) -> History:
         """Train for `epochs` more epochs.
 
@@ -162,43 +170,44 @@ class Model:
             class_weight: A mapping from class to weight, a weight for each class, or "balanced".
                 The rows' weights are scaled to mean 1 over the whole training set.
             progress: Whether to show a bar. By default, only on a terminal.
+            comm: An mpi4py communicator, whose ranks train rank 0's model together. Each passes
+                its own rows, and `batch_size` counts those of all ranks.
 
         Raises:
             DivergenceError: After putting the model back in a sound earlier state.
         """
-        epochs, batch_size = (
-            whole_number("epochs", epochs, 0),
-            whole_number("batch_size", batch_size),
-        )
-        callbacks = tuple(callbacks)
-        if odd := [callback for callback in callbacks if not isinstance(callback, Callback)]:
-            raise TypeError(f"callbacks must be instances of Callback, not {odd[0]!r}")
-        if validation is not None and not (
-            isinstance(validation, tuple | list) and len(validation) == 2
-        ):
-            raise ValueError("validation must be a pair (x, y)")
-        if y is None and sample_weight is not None:
-            raise ValueError("sample_weight needs x and y as arrays, not a stream of batches")
-        source = BatchSource(x, self._place) if y is None else None
-        x, y = source.first if source else (as_samples(x, "x", self._place), y)
-        schema, fresh = self._draft(x)
-        with schema.place.active():
-            recipe = self._recipe
-            y = as_array(y, "y", schema.place, owner="x")
-            # The first epoch reads every row, and is undone if one is not finite.
-            checks = self._runner_checks and epochs > 0 and source is None
-            examples = schema.examples(recipe, x, y, sample_weight, runner_checks=checks)
-            data: ArrayData | StreamData
-            if source:
-                data = StreamData(recipe, schema, source)
-            else:
-                data = ArrayData(recipe, schema, examples, batch_size, shuffle)
-            dev = schema.examples(recipe, *validation, prefix="validation ") if validation else None
-            weighted = sample_weight is not None or class_weight is not None
-            weights = weighting(schema, self.loss, data, class_weight) if weighted else {}
-            inputs = (part.feeds["x"].array for part in data)
-            runner = self._adopt(schema._replace(flat_targets=y.ndim == 1), fresh, inputs)
-        return Fit(self, runner, data, weights, dev).run(epochs, callbacks, progress)
+        with joined(comm) as ranks:
+            epochs, callbacks = whole_number("epochs", epochs, 0), tuple(callbacks)
+            batch_size = whole_number("batch_size", batch_size)
+            check_options(y, validation, sample_weight, callbacks, ranks)
+            ranks.require_same({"epochs": epochs, "batch_size": batch_size})
+            source = BatchSource(x, self._place) if y is None else None
+            x, y = source.first if source else (as_samples(x, "x", self._place), y)
+            self._follow_first(ranks, x)
+            recipe, (schema, fresh) = self._recipe, self._draft(x)
+            with schema.place.active():
+                y = as_array(y, "y", schema.place, owner="x")
+                # The first epoch reads every row, and is undone if one is not finite.
+                checks = self._runner_checks and epochs > 0 and not source and ranks.size == 1
+                examples = schema.examples(recipe, x, y, sample_weight, runner_checks=checks)
+                schema = schema._replace(flat_targets=y.ndim == 1)
+                ranks.require_like_data(schema, sample_weight, class_weight)
+                data: ArrayData | StreamData
+                if source:
+                    data = StreamData(recipe, schema, source)
+                else:
+                    data = ArrayData(recipe, schema, examples, batch_size, shuffle, ranks)
+                dev = None
+                if validation:
+                    dev = schema.examples(recipe, *validation, prefix="validation ")
+                weights = weighting(schema, self.loss, data, sample_weight, class_weight, ranks)
+                self._adopt(schema, fresh, (part.feeds["x"].array for part in data), ranks)
+            if fresh:
+                self._follow_first(ranks, x)  # an initializer may not be a function of the seed
+            fit = Fit(self, self._require_built()[1], data, weights, dev, ranks)
+            history = fit.run(epochs, callbacks, progress)
+            self._follow_first(ranks, x)  # a callback or a user's layer may have gone its own way
+            return history
 
     def train_step(self, x: Any, y: Any, *, sample_weight: Any = None) -> float:
         """Take one step on one batch, and return its loss. Weights are used as given."""
@@ -325,9 +334,19 @@ class Model:
             return self._built[0], None
         return initialize(self._recipe, x, self._dtype, self._seed)
 
-    def _adopt(self, schema: Schema, fresh: Variables | None, inputs: Iterable[Array]) -> Runner:
+    def _follow_first(self, ranks: Ranks, x: Array) -> None:
+        if ranks.size > 1 and (first := ranks.first_model(self.snapshot())):
+            self._restore(first.to(Place.of(x)))
+
+    def _adopt(
+        self,
+        schema: Schema,
+        fresh: Variables | None,
+        inputs: Iterable[Array],
+        ranks: Ranks = ONE_PROCESS,
+    ) -> Runner:
         if fresh is not None:
-            variables = standardized(self._recipe, schema, fresh, inputs)
+            variables = standardized(self._recipe, schema, fresh, inputs, ranks)
             self._restore(self.snapshot()._replace(built=(schema, variables)))
         runner = self._require_built()[1]
         self._built = schema, runner

@@ -10,6 +10,7 @@ from arraynet.layers.base import describe
 from arraynet.losses import Loss
 from arraynet.objectives import BatchObjective
 from arraynet.optimizers import Optimizer, check_gradients_match, is_weight
+from arraynet.peers import ALONE, Peers
 from arraynet.settings import settle_real
 from arraynet.training.variables import Variables
 
@@ -57,6 +58,7 @@ class Step(NamedTuple):
     recipe: Recipe
     place: Place
     dtype: str
+    peers: Peers = ALONE
 
     def train(self, variables: Variables, batch: Arrays) -> Outcome:
         variables, results, grads = self.differentiate(variables, batch)
@@ -105,19 +107,23 @@ class Step(NamedTuple):
         ctx = Context.start(
             self.place, self.dtype, training=True, seed=variables.seed, step=variables.passes
         )
+        ctx = ctx._replace(peers=self.peers, random=self.peers.own_stream(ctx.random))
         output, saved, state = net.forward(params, variables.state, batch["x"], ctx)
+        rows = self.peers.rows(output.shape[0])
         losses, loss_saved = loss.forward(output, batch["y"], xp)
         weights, l2 = self.objective_weights(output, batch)
-        d_output = loss.backward(loss_saved, weights / output.shape[0], xp)
+        d_output = loss.backward(loss_saved, weights / rows, xp)
         _, grads = net.backward(params, saved, d_output, ctx._replace(needs_input_gradient=False))
         check_gradients_match(params, grads)
-        grads = {
-            name: xp.astype(grads[name], param.dtype, copy=False) for name, param in params.items()
-        }
+        row_scores = self._row_scores(output, losses * weights, batch)
+        own = {name: xp.sum(values) / rows for name, values in row_scores.items()}
+        for name, param in params.items():
+            own[f"grads/{name}"] = xp.astype(grads[name], param.dtype, copy=False)
+        sums = self.peers.sum(own, xp)
+        scores = {name: sums[name] for name in row_scores}
+        grads = {name: sums[f"grads/{name}"] for name in params}
         if self.recipe.l2:
             grads |= {name: grads[name] + l2 * params[name] for name in params if is_weight(name)}
-        row_scores = self._row_scores(output, losses * weights, batch)
-        scores = {name: xp.mean(rows) for name, rows in row_scores.items()}
         if isinstance(loss, BatchObjective):
             squares = (xp.sum(xp.square(params[name])) for name in params if is_weight(name))
             scores["loss"] = sum(
@@ -138,14 +144,14 @@ class Step(NamedTuple):
 
     def objective_weights(self, output: Array, batch: Arrays) -> tuple[Array, Scalar]:
         """The `w` and `l2` of the batch's objective, `mean(w loss) + l2 / 2 sum(W W)`."""
-        xp, rows, l2 = self.place.xp, output.shape[0], self.recipe.l2
+        xp, rows, l2 = self.place.xp, self.peers.rows(output.shape[0]), self.recipe.l2
         if not isinstance(self.recipe.loss, BatchObjective):
             return self.row_weights(output, batch), l2
         unscaled = {name: array for name, array in batch.items() if name != "weight_scale"}
         weights = self.row_weights(output, unscaled)
         if "sample_weight" not in batch and "class_weight" not in batch:
             return weights, l2 / rows
-        total = xp.sum(weights)
+        total = self.peers.sum({"weight": xp.sum(weights)}, xp)["weight"]
         # A batch without weight has no say.
         share = xp.where(total > 0, 1 / total, xp.zeros_like(total))
         return weights * (share * rows), share * l2

@@ -10,19 +10,29 @@ from arraynet.arrays import Array, cast, row_chunks, to_numpy
 from arraynet.compiler.interface import Feed
 from arraynet.losses import Loss
 from arraynet.settings import real_number
+from arraynet.training.ranks import Ranks
 from arraynet.training.schema import Examples, Schema
 
 
 def weighting(
-    schema: Schema, loss: Loss, data: Iterable[Examples], class_weight: Any = None
+    schema: Schema,
+    loss: Loss,
+    data: Iterable[Examples],
+    sample_weight: Any,
+    class_weight: Any,
+    ranks: Ranks,
 ) -> dict[str, Feed]:
     """The feeds that, beside any sample weights in `data`, give its rows a mean weight of 1."""
+    if sample_weight is None and class_weight is None:
+        return {}
     rows = 0
     totals: Array = 0.0
     for examples in data:
         rows += examples.rows
         totals = totals + _totals(schema, loss, examples, by_class=class_weight is not None)
+    rows, totals = sum(ranks.gather(rows)), sum(ranks.gather(totals))
     table = np.ones(1) if class_weight is None else _class_table(class_weight, totals)
+    ranks.require_same({"class_weight": table.tolist()})
     mean = float(np.sum(totals * table)) / rows
     if not 0 < mean < np.inf:
         raise ValueError(f"the rows' weights must have a positive, finite mean, not {mean}")
