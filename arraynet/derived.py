@@ -7,7 +7,7 @@ come from that one record, so they agree whatever the code draws or reads.
 import copy
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from arraynet.arrays import Array, Arrays, Namespace, Place, Shape, dtype_name
 from arraynet.random import Stream
@@ -41,41 +41,68 @@ def record_with(new_tape: Callable[[Place], Tape]) -> None:
     _new_tape = new_tape
 
 
+class _Record(NamedTuple):
+    """What a recorded forward pass saves."""
+
+    backward: Callable[..., Any]
+
+
 def derive_unless_written(cls: Any, default: Any, record: Callable[..., Any]) -> None:
-    """If the class's `backward` is the `default`, send calls of its `forward` through `record`."""
-    forward = cls.forward
-    if cls.backward is not default or hasattr(forward, "is_recorded"):
-        return
+    """Unless the class has a `backward` for its `forward`, send that through `record`.
+
+    The `default` backward pass plays the record back. `record` is given the forward pass, the
+    object, whether an inherited backward pass can serve if tracing fails, and the arguments.
+    """
+    forward, inherited = cls.forward, cls.backward
+    # A built-in backward pass is wrong for a forward pass that a user has changed.
+    if inherited is not default and _is_built_in(cls, "backward") > _is_built_in(cls, "forward"):
+
+        def either(self: Any, *arguments: Any, **named: Any) -> Any:
+            is_recorded = any(isinstance(a, _Record) for a in (*arguments, *named.values()))
+            return (default if is_recorded else inherited)(self, *arguments, **named)
+
+        vars(either)["plays_records"] = True
+        cls.backward = either
+
+    def plays_records(owner: Any) -> bool:
+        return owner.backward is default or hasattr(owner.backward, "plays_records")
 
     @functools.wraps(forward)
     def recording(self: Any, *arguments: Any, **named: Any) -> Any:
-        if type(self).backward is not default:  # a subclass has written one after all
+        if not plays_records(type(self)):  # a subclass has written one after all
             return forward(self, *arguments, **named)
-        return record(forward, self, *arguments, **named)
+        return record(forward, self, type(self).backward is not default, *arguments, **named)
 
-    vars(recording)["is_recorded"] = True
-    cls.forward = recording
+    if plays_records(cls) and not hasattr(forward, "records"):
+        vars(recording)["records"] = True
+        cls.forward = recording
+
+
+def _is_built_in(cls: type, method: str) -> bool:
+    owner = next(base for base in cls.__mro__ if method in vars(base))
+    return owner.__module__.startswith("arraynet.")
 
 
 def recorded(saved: Any, owner: object) -> Callable[..., Any]:
     """The backward pass that a recorded forward pass saved."""
-    if not callable(saved):
+    if not isinstance(saved, _Record):
         raise TypeError(
-            f"a derived backward pass needs what the forward pass of {type(owner).__name__} "
-            f"returned to be saved, and a class without a backward method, but got {saved!r}"
+            f"the derived backward pass of {type(owner).__name__} must be given what its forward "
+            "pass saved, and cannot be called from a written one"
         )
-    return saved  # type: ignore[no-any-return]
+    return saved.backward
 
 
 def record_layer(
     forward: Callable[..., "Forward"],
     name: str,
+    inherits: bool,
     params: Arrays,
     state: Arrays,
     x: Array,
     ctx: "Context",
 ) -> "Forward":
-    """Run `forward`. What it saves is replaced by a function from `dy` to the gradients."""
+    """Run `forward`. What it saves is replaced by the record."""
     random = copy.copy(ctx.random)  # a stream moves on with each draw
 
     def checked(*arguments: Any) -> Any:
@@ -98,16 +125,16 @@ def record_layer(
             return grads.pop(_INPUT, None), grads
 
         values = tape.values(_joined(y, new_state))
-        return values.pop(_INPUT), backward, values
+        return values.pop(_INPUT), _Record(backward), values
 
     def backward_later(dy: Array, needs_input_gradient: bool) -> Any:
         try:
-            backward = record(copy.copy(random))[1]
+            backward = record(copy.copy(random))[1].backward
         except Exception as error:
             _refuse(name, error)
         return backward(dy, needs_input_gradient)
 
-    if ctx.training:
+    if ctx.training or inherits:
         try:
             return record(ctx.random)
         except Exception as error:
@@ -115,39 +142,41 @@ def record_layer(
             # no gradient must pass it, as ahead of the first parameters.
             ctx, saved = ctx._replace(random=random), _refusal(name, error)
     else:
-        saved = backward_later
-    y, _, new_state = checked(params, state, x, ctx)
-    return y, saved, new_state
+        saved = _Record(backward_later)  # inference seldom needs one, so it does not trace
+    y, own_saved, new_state = checked(params, state, x, ctx)
+    return y, own_saved if inherits else saved, new_state
 
 
 def record_loss(
     forward: Callable[..., tuple[Array, Any]],
     name: str,
+    inherits: bool,
     output: Array,
     target: Array,
     xp: Namespace,
 ) -> tuple[Array, Any]:
-    """Run `forward`. What it saves is replaced by a function from `d_rows` to the gradient."""
+    """Run `forward`. What it saves is replaced by the record."""
 
-    def rows_of(*arguments: Any) -> Array:
-        rows = _unpacked(forward(*arguments), name, ("rows", "None"))[0]
+    def checked(*arguments: Any) -> tuple[Array, Any]:
+        rows, saved = _unpacked(forward(*arguments), name, ("rows", "None"))
         if tuple(rows.shape) != (output.shape[0],):
             raise ValueError(
                 f"{name} must give one loss for each row, in shape {(output.shape[0],)}, but gives "
                 f"shape {tuple(rows.shape)}"
             )
-        return rows
+        return rows, saved
 
     try:
         tape = _new_tape(Place.of(output))
         watched = {_INPUT: tape.watch(output)}
-        rows = rows_of(watched[_INPUT], tape.watch(target), tape.place.xp)
+        rows, _ = checked(watched[_INPUT], tape.watch(target), tape.place.xp)
         losses = tape.values({"rows": rows})["rows"]
     except Exception as error:
         refusal = _refusal(name, error)
     else:
-        return losses, lambda d_rows: tape.gradients(rows, d_rows, watched)[_INPUT]
-    return rows_of(output, target, xp), refusal
+        return losses, _Record(lambda d_rows: tape.gradients(rows, d_rows, watched)[_INPUT])
+    losses, own_saved = checked(output, target, xp)
+    return losses, own_saved if inherits else refusal
 
 
 _INPUT = ""
@@ -172,8 +201,8 @@ def _refuse(name: str, cause: Exception) -> NoReturn:
     ) from cause
 
 
-def _refusal(name: str, cause: Exception) -> Callable[..., Any]:
-    return lambda *_: _refuse(name, cause)
+def _refusal(name: str, cause: Exception) -> _Record:
+    return _Record(lambda *_: _refuse(name, cause))
 
 
 class _TapedStream(Stream):

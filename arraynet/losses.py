@@ -64,9 +64,9 @@ class Loss(ABC):
 
 
 def _recorded_forward(
-    forward: Any, self: Loss, output: Array, target: Array, xp: Namespace
+    forward: Any, self: Loss, inherits: bool, output: Array, target: Array, xp: Namespace
 ) -> tuple[Array, Any]:
-    return record_loss(partial(forward, self), type(self).__name__, output, target, xp)
+    return record_loss(partial(forward, self), type(self).__name__, inherits, output, target, xp)
 
 
 @dataclass(frozen=True)

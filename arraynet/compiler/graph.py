@@ -18,6 +18,7 @@ Where the Array API has an operation, a node takes its name. Besides the element
 | take | axis | the first input at the indices in the second, a vector |
 | scatter_add | | zeros, plus each row of the first input at its index in the second |
 | sum, max, min | axes | the input without these axes |
+| exchange | | the inputs, flattened and joined, after `Steps.exchange` has changed them |
 | matmul | | the product of two stacks of matrices, which broadcast |
 """
 

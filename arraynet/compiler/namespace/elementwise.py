@@ -150,6 +150,8 @@ def atanh(x: Operand) -> Symbol:
 
 
 def hypot(a: Operand, b: Operand) -> Symbol:
+    kind, _ = common_kind(a, b, 1.0)
+    a, b = as_symbol(a, kind), as_symbol(b, kind)
     # Scaled, so that the squares neither overflow nor vanish.
     largest = apply("maximum", apply("abs", a), apply("abs", b))
     scale = where((largest > 0) & (largest < math.inf), largest, 1)

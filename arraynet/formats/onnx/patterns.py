@@ -88,7 +88,7 @@ class _Recogniser(Translation):
             if gamma.shape == beta.shape == x.shape[-1:]:
                 operands, eps = map(self.plain, (x, gamma, beta)), self._number(found["EPS"])
                 return Value(self.writer.add("LayerNormalization", *operands, epsilon=eps))
-        if total := self._total_of_mean(symbol):
+        if (total := self._total_of_mean(symbol)) is not None:
             (x,) = total.inputs
             if total.shape != symbol.shape:
                 return None
@@ -136,7 +136,7 @@ class _Recogniser(Translation):
 
     def _folded_product(self, symbol: Symbol) -> _Product | None:
         """The product that `symbol` reshapes, or scales or shifts column by column."""
-        for x, *others in permutations(symbol.inputs) if len(symbol.inputs) < 3 else ():
+        for x, *others in permutations(symbol.inputs) if len(symbol.inputs) in (1, 2) else ():
             product = self._products.get(x.serial)
             if product is None or self.uses[x.serial] > 1 or x.shape[-1:] != symbol.shape[-1:]:
                 continue
