@@ -46,7 +46,7 @@ class Symbol:
     """
 
     __slots__ = ("attr", "inputs", "kind", "op", "origin", "serial", "shape", "weak")
-    __array_ufunc__ = None  # NumPy's operators then defer to the ones below
+    __array_priority__ = 100  # NumPy's operators defer to the ones below; its functions do not
     device = DEVICE
 
     def __init__(
