@@ -1,6 +1,11 @@
 """Small data sets, models and comparisons that several test modules share."""
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -58,3 +63,23 @@ def assert_close(actual, expected, tolerance=1e-10):
 def assert_same(actual, expected):
     """Like `assert_close`, but bit for bit."""
     assert_close(actual, expected, tolerance=0)
+
+
+def in_new_process(function, **environment):
+    """Call a test module's function in a fresh interpreter, and pass its result back as JSON.
+
+    The thread settings of this process are not handed down.
+    """
+    name = function.__name__
+    code = f"import json; from {function.__module__} import {name}; print(json.dumps({name}()))"
+    inherited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    done = subprocess.run(
+        [sys.executable, "-X", "faulthandler", "-c", code],
+        cwd=Path(__file__).parent.parent,
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)

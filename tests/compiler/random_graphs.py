@@ -9,6 +9,8 @@ from arraynet.compiler.interface import STATE, Feed, Steps
 from arraynet.compiler.tracing import TRACED, array_input, graph_of
 
 SIZES = (1, 1, 2, 3, 4, 5, 7, 8, 16, 17, 24, 33, 50)
+LARGE_SIZES = (1, 3, 9, 31, 64, 97, 130, 257, 400)
+"""Enough for several tiles, and for threads to share the work."""
 MOST_ELEMENTS = 20_000
 
 
@@ -18,8 +20,10 @@ class RandomFunction:
     Steps such as comparisons and `floor` are applied only to values that involve no rounding.
     """
 
-    def __init__(self, seed, dtype="float64", operations=14):
+    def __init__(self, seed, dtype="float64", operations=14, large=False):
         self.rng, self.dtype = np.random.default_rng(seed), dtype
+        self.sizes = LARGE_SIZES if large else SIZES
+        self._most_elements = MOST_ELEMENTS * (10 if large else 1)
         self.inputs, self.values, self.exact, self._steps = {}, [], [], []
         self._input(self._shape())
         for _ in range(operations):
@@ -51,7 +55,7 @@ class RandomFunction:
 
     def add(self, operation, *arguments, exact=False):
         value = np.asarray(operation(np, *(self.values[i] for i in arguments)))
-        if 0 < value.size <= MOST_ELEMENTS and np.abs(value).max() < 100:
+        if 0 < value.size <= self._most_elements and np.abs(value).max() < 100:
             self._record(
                 operation, arguments, value, exact and all(self.exact[i] for i in arguments)
             )
@@ -63,8 +67,8 @@ class RandomFunction:
         return len(self.values) - 1
 
     def _shape(self):
-        shape = tuple(self.choice(SIZES) for _ in range(self.choice((1, 2, 2, 2, 3, 3, 4))))
-        return shape if math.prod(shape) <= MOST_ELEMENTS else self._shape()
+        shape = tuple(self.choice(self.sizes) for _ in range(self.choice((1, 2, 2, 2, 3, 3, 4))))
+        return shape if math.prod(shape) <= self._most_elements else self._shape()
 
     def _input(self, shape, values=None):
         name = (STATE if self.chance(0.3) else "") + f"in{len(self.inputs)}"
@@ -167,7 +171,7 @@ def _index(f, i, x):
 
 
 def _broadcast(f, i, x):
-    shape = (f.choice(SIZES[:6]), *(size if size > 1 else f.choice(SIZES) for size in x.shape))
+    shape = (f.choice(SIZES[:6]), *(size if size > 1 else f.choice(f.sizes) for size in x.shape))
     f.add(lambda xp, a: xp.broadcast_to(a, shape), i, exact=True)
 
 
@@ -192,7 +196,7 @@ def _windows(f, i, x):
 def _take(f, i, x):
     if x.ndim:
         axis = f.axis(x)
-        j = f.indices(f.choice(SIZES), x.shape[axis])
+        j = f.indices(f.choice(f.sizes), x.shape[axis])
         known = f.values[j] if f.chance(0.5) else None
         f.add(
             lambda xp, a, b: xp.take(a, b if known is None else known, axis=axis), i, j, exact=True
@@ -201,7 +205,7 @@ def _take(f, i, x):
 
 def _scatter(f, i, x):
     if x.ndim == 2:
-        count = f.choice(SIZES)
+        count = f.choice(f.sizes)
         j = f.indices(x.shape[0], count)
         f.add(lambda xp, a, b: primitives.scatter_add(a, b, count, xp), i, j)
 
@@ -217,7 +221,7 @@ def _positions(f, i, x):
 def _product(f, i, x):
     if x.ndim:
         stack = x.shape[:-2] if f.chance(0.4) else ()
-        depth, width, turned = x.shape[-1], f.choice(SIZES), f.chance(0.5)
+        depth, width, turned = x.shape[-1], f.choice(f.sizes), f.chance(0.5)
         j = f.partner((*stack, width, depth) if turned else (*stack, depth, width))
         f.add(lambda xp, a, b: a @ (b.mT if turned else b) / depth, i, j)
 
