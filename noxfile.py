@@ -7,7 +7,7 @@ import subprocess
 import nox
 
 nox.needs_version = ">=2025.2.9"
-nox.options.sessions = ["tests", "lint", "interop", "demo"]
+nox.options.sessions = ["tests", "lint", "interop", "demo", "cuda"]
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 PARALLEL = ("--numprocesses", "auto", "--maxprocesses", "4")
@@ -31,7 +31,7 @@ def cuda_extra() -> str:
 def tests(session: nox.Session) -> None:
     """Test on NumPy and array-api-strict, and on CuPy where there is a GPU."""
     install(session, "test", extra=cuda_extra())
-    session.run("pytest", "-m", "not interop", *PARALLEL, *session.posargs)
+    session.run("pytest", "-m", "not interop and not cuda", *PARALLEL, *session.posargs)
 
 
 @nox.session
@@ -57,9 +57,23 @@ def demo(session: nox.Session) -> None:
     session.run("python", "docs/examples/digits.py")
 
 
+@nox.session
+def cuda(session: nox.Session) -> None:
+    """Compile the GPU's kernels with NVRTC, and run them on the host. It needs g++, and no GPU."""
+    install(session, "cuda")
+    session.run("pytest", "-m", "cuda", "tests/compiler/cuda", *PARALLEL, *session.posargs)
+
+
 @nox.session(venv_backend="none")
 def gpu(session: nox.Session) -> None:
     """Test on the active environment's CuPy. It fails where there is no GPU."""
     # pytest alone would skip every test, and succeed.
     session.run("python", "-c", "import cupy; assert cupy.cuda.is_available(), 'there is no GPU'")
     session.run("python", "-m", "pytest", "-m", "gpu", *session.posargs)
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """Time arraynet beside JAX, PyTorch, ONNX Runtime and scikit-learn. Try `-- --help`."""
+    install(session, "peers")
+    session.run("python", "-m", "asv_benchmarks.peers", *session.posargs)

@@ -3,7 +3,13 @@
 import math
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+
+from ..suite.networks import LEARNING_RATE
+from . import tf32
 
 
 def initial(network):
@@ -16,8 +22,8 @@ def initial(network):
     params, statistics = [], []
     for shape in shapes:
         spread = math.sqrt(2 / math.prod(shape[:-1]))
-        zeros = np.zeros(shape[-1], np.float32)
-        block = {"weight": spread * random.standard_normal(shape, np.float32), "bias": zeros}
+        zeros = np.zeros(shape[-1], network.dtype)
+        block = {"weight": spread * random.standard_normal(shape, network.dtype), "bias": zeros}
         normed = network.batch_norm and len(params) < len(shapes) - 1
         params.append(block | {"gamma": zeros + 1, "beta": zeros} if normed else block)
         statistics.append({"mean": zeros, "var": zeros + 1} if normed else {})
@@ -26,9 +32,6 @@ def initial(network):
 
 def forward(network, params, statistics, x, step=None):
     """The logits and the new statistics. It is in training mode if `step`, a uint32, is given."""
-    import jax
-    import jax.numpy as jnp
-
     moved = []
     for position, (block, running) in enumerate(zip(params, statistics, strict=True)):
         convolves = block["weight"].ndim == 4
@@ -51,7 +54,7 @@ def forward(network, params, statistics, x, step=None):
         moved.append(running)
         if position == len(params) - 1:
             break
-        x = jax.nn.relu(x)
+        x = getattr(jax.nn, network.activation.lower())(x)
         if convolves:
             rows, down, across = len(x), x.shape[1] // 2, x.shape[2] // 2
             x = x[:, : 2 * down, : 2 * across].reshape(rows, down, 2, across, 2, -1).max((2, 4))
@@ -65,21 +68,17 @@ def forward(network, params, statistics, x, step=None):
 
 def _hashed(shape, key):
     """Random bits as cheap as arraynet's own. JAX's generator would be a handicap."""
-    import jax.numpy as jnp
-
     bits = jnp.arange(math.prod(shape), dtype=jnp.uint32) + key * np.uint32(0x9E3779B1)
     bits = (bits ^ bits >> 16) * np.uint32(0x7FEB352D)
     return ((bits ^ bits >> 15) * np.uint32(0x846CA68B)).reshape(shape)
 
 
-def trainer(network, x, y, device, *, rate, scanned=True, tf32=False):
+def trainer(network, x, y, device, *, scanned=True):
     """`scanned` compiles a whole epoch under `lax.scan`. Otherwise each step is one call."""
-    import jax
-    import optax
-
+    jax.config.update("jax_enable_x64", network.dtype == "float64")
     # On a GPU, JAX uses TF32 unless it is told not to.
-    jax.config.update("jax_default_matmul_precision", "tensorfloat32" if tf32 else "highest")
-    adam, random = optax.adam(rate), np.random.default_rng(0)
+    jax.config.update("jax_default_matmul_precision", "tensorfloat32" if tf32() else "highest")
+    adam, random = optax.adam(LEARNING_RATE), np.random.default_rng(0)
     put = partial(jax.device_put, device=jax.devices(device)[0])
     params, statistics = initial(network)
     state = put((params, statistics, adam.init(params), np.uint32(0)))
@@ -112,3 +111,15 @@ def trainer(network, x, y, device, *, rate, scanned=True, tf32=False):
         return float(np.mean(jax.device_get(losses)))
 
     return epoch
+
+
+def predictor(network, _x):
+    jax.config.update("jax_enable_x64", network.dtype == "float64")
+    # As constants, the weights cost nothing to pass. They are moved off 0 and 1, as training
+    # would move them, or XLA would drop the biases and BatchNorm altogether.
+    random = np.random.default_rng(0)
+    params, statistics = jax.tree.map(
+        lambda array: array + random.random(array.shape, array.dtype) / 1000, initial(network)
+    )
+    run = jax.jit(lambda rows: jax.nn.softmax(forward(network, params, statistics, rows)[0]))
+    return lambda rows: np.asarray(run(rows))

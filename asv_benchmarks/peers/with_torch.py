@@ -2,28 +2,32 @@
 
 from functools import partial
 
+import torch
+from torch import nn
+
+from ..suite.networks import LEARNING_RATE
+from . import tf32
+
 
 def module(network):
     """It takes images as PyTorch does, with the channels first."""
-    import torch
-    from torch import nn
-
     layers, inputs = [], network.sample[-1]
+    activation = getattr(nn, network.activation)
     for channels in network.channels:
         layers += [nn.Conv2d(inputs, channels, 3, padding=1)]
         layers += [nn.BatchNorm2d(channels)] if network.batch_norm else []
-        layers += [nn.ReLU(), nn.MaxPool2d(2)]
+        layers += [activation(), nn.MaxPool2d(2)]
         inputs = channels
     layers += [nn.Flatten()] if network.channels else []
     inputs = network.dense_inputs()
     for width in network.widths:
         layers += [nn.Linear(inputs, width)]
         layers += [nn.BatchNorm1d(width)] if network.batch_norm else []
-        layers += [nn.ReLU()]
+        layers += [activation()]
         layers += [nn.Dropout(network.dropout)] if network.dropout else []
         inputs = width
     net = nn.Sequential(*layers, nn.Linear(inputs, network.classes))
-    return net.to(memory_format=torch.channels_last)
+    return net.to(getattr(torch, network.dtype), memory_format=torch.channels_last)
 
 
 def as_input(rows):
@@ -31,16 +35,14 @@ def as_input(rows):
     return rows.permute(0, 3, 1, 2) if rows.ndim == 4 else rows
 
 
-def trainer(network, x, y, device, *, rate, graphed=False, tf32=False):
+def trainer(network, x, y, device, *, graphed=False):
     """With fused Adam, and no wait inside an epoch. `graphed` replays each step as a CUDA graph."""
-    import torch
-
     torch.manual_seed(0)
     # Convolutions use TF32 unless they are told not to.
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32()
     torch.backends.cudnn.benchmark = True
     net = module(network).to(device)
-    optimizer = torch.optim.Adam(net.parameters(), rate, fused=True, capturable=graphed)
+    optimizer = torch.optim.Adam(net.parameters(), LEARNING_RATE, fused=True, capturable=graphed)
     x, y = torch.from_numpy(x).to(device), torch.from_numpy(y).to(device)
     total = torch.zeros((), device=device)
 
@@ -62,10 +64,18 @@ def trainer(network, x, y, device, *, rate, graphed=False, tf32=False):
     return epoch
 
 
+def predictor(network, _x):
+    net = module(network).eval()
+
+    @torch.inference_mode()
+    def predict(rows):
+        return net(as_input(torch.from_numpy(rows))).softmax(1).numpy()
+
+    return predict
+
+
 def _as_graph(step, rows):
     """`step`, captured once. Each replay reads its row numbers from `rows`."""
-    import torch
-
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

@@ -1,7 +1,7 @@
 """The classifiers that the benchmarks time, in a form from which any library can build them.
 
-All are trained in float32 by Adam at `LEARNING_RATE`, on softmax cross-entropy, in a new order
-each epoch. A network is a run of blocks, and then a dense layer that gives the logits.
+All are trained by Adam at `LEARNING_RATE`, on softmax cross-entropy, in a new order each epoch.
+A network is a run of blocks, and then a dense layer that gives the logits.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Network(NamedTuple):
     sample: tuple[int, ...]
     """The shape of one row. Images are channels-last."""
     widths: tuple[int, ...]
-    """Of the dense blocks: Dense, BatchNorm, ReLU and Dropout."""
+    """Of the dense blocks: Dense, BatchNorm, the activation and Dropout."""
     classes: int
     batch: int
     steps: int
@@ -23,29 +23,30 @@ class Network(NamedTuple):
     dropout: float = 0.0
     batch_norm: bool = True
     channels: tuple[int, ...] = ()
-    """Of the blocks before those: 3 x 3 padded convolution, BatchNorm, ReLU, 2 x 2 max pool."""
+    """Of the blocks before those: 3 x 3 padded Conv2D, BatchNorm, the activation, MaxPool2D(2)."""
+    activation: str = "ReLU"
+    """Its name in both arraynet and PyTorch."""
+    dtype: str = "float32"
 
     def data(self):
         """Gaussian rows, and labels that a linear rule can learn."""
         random = np.random.default_rng(0)
         rows, features = self.batch * self.steps, int(np.prod(self.sample))
-        x = random.standard_normal((rows, features), np.float32)
-        rule = random.standard_normal((features, self.classes), np.float32)
+        x = random.standard_normal((rows, features), self.dtype)
+        rule = random.standard_normal((features, self.classes), self.dtype)
         return x.reshape(rows, *self.sample), np.argmax(x @ rule, axis=1)
 
     def model(self, **options):
         """The network as an arraynet model. `options` go to `Model`."""
         import arraynet as an
 
-        def activation():
-            return [an.BatchNorm(), an.ReLU()] if self.batch_norm else [an.ReLU()]
-
         layers = []
+        activation = [an.BatchNorm()] * self.batch_norm + [getattr(an, self.activation)()]
         for channels in self.channels:
-            layers += [an.Conv2D(channels, 3, padding="same"), *activation(), an.MaxPool2D(2)]
+            layers += [an.Conv2D(channels, 3, padding="same"), *activation, an.MaxPool2D(2)]
         layers += [an.Flatten()] if self.channels else []
         for width in self.widths:
-            layers += [an.Dense(width), *activation()]
+            layers += [an.Dense(width), *activation]
             layers += [an.Dropout(self.dropout)] if self.dropout else []
         net = an.Sequential(*layers, an.Dense(self.classes))
         loss, optimizer = an.SoftmaxCrossEntropy(), an.Adam(LEARNING_RATE)
@@ -57,6 +58,13 @@ class Network(NamedTuple):
             return self.sample[0]
         height, width = (side >> len(self.channels) for side in self.sample[:2])
         return height * width * self.channels[-1]
+
+    def __str__(self):
+        sizes = ["x".join(map(str, self.sample)), *(f"conv{c}" for c in self.channels)]
+        sizes += map(str, (*self.widths, self.classes))
+        parts = ["-".join(sizes), *["BatchNorm"] * self.batch_norm, self.activation]
+        parts += [f"dropout {self.dropout}"] if self.dropout else []
+        return ", ".join([*parts, f"batch {self.batch}", self.dtype])
 
 
 NETWORKS = {
@@ -71,3 +79,27 @@ NETWORKS = {
 }
 HUGE = Network((4096,), (4096, 4096), classes=10, batch=4096, steps=8, dropout=0.2)
 """For a GPU only."""
+
+
+def square(size):
+    """A network whose inputs, two hidden layers and batch all have this size."""
+    return Network((size,), (size, size), 10, size, steps=max(16, 8192 // size), dropout=0.1)
+
+
+def random_network(seed):
+    """A dense network that nobody has tuned for. Its sizes are log-uniform."""
+    random = np.random.default_rng(seed)
+    ranges = [(8, 1000), (2, 50), (16, 512)] + [(16, 400)] * random.integers(1, 5)
+    inputs, classes, batch, *widths = (round(a * (b / a) ** random.random()) for a, b in ranges)
+    multiplications = batch * int(np.dot([inputs, *widths], [*widths, classes]))
+    return Network(
+        (inputs,),
+        tuple(widths),
+        classes,
+        batch,
+        steps=int(np.clip(2e9 / multiplications, 10, 1000)),
+        dropout=float(random.choice([0, 0.2])),
+        batch_norm=bool(random.random() < 0.6),
+        activation=str(random.choice(["ReLU", "Tanh"], p=[0.75, 0.25])),
+        dtype=str(random.choice(["float32", "float64"], p=[0.75, 0.25])),
+    )
