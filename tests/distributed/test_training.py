@@ -1,5 +1,6 @@
 """Real ranks on uneven shards, against one process that holds all the rows."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,12 +26,12 @@ def assert_all_same(comm, model):
     assert_same(arrays(model), comm.bcast(arrays(model)))
 
 
-def compare(comm, net, x, y, fit=None, **settings):
+def compare(comm, net, x, y, fit=None, edges=(7, 29), **settings):
     """Full-batch training, in which `fit` gives the options for a function that picks rows."""
     models, histories = [], []
     for pick, chosen, compile in (
         (lambda *whole: whole, None, False),
-        (lambda *whole: shard(comm, *whole), comm, settings.pop("compile")),
+        (lambda *whole: shard(comm, *whole, edges=edges), comm, settings.pop("compile")),
     ):
         models.append(make_model(net=net, compile=compile, **settings))
         options = {"epochs": 4, "batch_size": x.shape[0]} | (fit(pick) if fit else {})
@@ -75,6 +76,42 @@ def other_formulas(comm):
 
 def test_images_and_per_batch_objectives_equal_one_process():
     on_ranks(2, other_formulas)
+
+
+@dataclass(frozen=True)
+class Mixing(an.Layer):
+    """It sums a matrix over the whole batch, and its weight's gradient is a transposed view."""
+
+    def init(self, shape, ctx):
+        return {"weight": ctx.random.normal((16, 16))}, {}, shape
+
+    def forward(self, params, state, x, ctx):
+        rows = ctx.peers.rows(x.shape[0])
+        gram = ctx.peers.sum({"gram": x.T @ x}, ctx.xp)["gram"] / rows
+        mixed = ctx.xp.sum(x[:, None, :] * gram, axis=-1)
+        return mixed @ params["weight"], mixed, state
+
+    def backward(self, params, mixed, dy, ctx):
+        return None, {"weight": (dy.T @ mixed).T}
+
+
+def wide_matrices(comm):
+    """Those whose rows fill cache lines cross in the compiler's own layout."""
+    os.environ["ARRAYNET_NUM_THREADS"] = "2"
+    x, y = classification(features=16)
+    dense = an.Dense(136), an.BatchNorm(), an.Tanh(), an.Dense(64), an.Tanh(), an.Dense(3)
+    images = an.Conv2D(16, 3), an.Flatten(), an.Dense(3)
+    tokens = an.Embedding(9, 24), an.Flatten(), an.Dense(3)
+    for layers, data, settings in (
+        ((Mixing(), *dense), x, {"l2": 0.01, "clip_norm": 0.3}),
+        (images, x.reshape(40, 4, 4, 1), {}),
+        (tokens, np.arange(80).reshape(40, 2) % 9, {"dtype": "float64"}),
+    ):
+        compare(comm, an.Sequential(*layers), data, y, edges=[1], compile=True, **settings)
+
+
+def test_wide_matrices_equal_one_process_though_a_rank_has_one_row():
+    on_ranks(2, wide_matrices)
 
 
 def other_inputs(comm):
