@@ -7,8 +7,6 @@ from arraynet.random import Stream
 class Peers:
     """The processes that share a batch. This base class is one process with all of it."""
 
-    shared = False
-
     def rows(self, own: int) -> int:
         """The size of the whole batch, of which this process holds `own` rows."""
         return own

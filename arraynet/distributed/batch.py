@@ -1,12 +1,14 @@
 """The training step on a batch whose rows are spread over the ranks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from math import prod
 
 from arraynet.arrays import Array, Arrays, Namespace
+from arraynet.compiler.graph import TraceError
 from arraynet.compiler.symbols import Symbol, as_symbol
+from arraynet.compiler.tracing import TRACED
 from arraynet.peers import Peers
 from arraynet.random import Stream
 from arraynet.training.step import Outcome, Step
@@ -21,11 +23,11 @@ class SharedBatch(Peers):
     total_rows: int
     exchange: Callable[[Array], Array] = field(compare=False)
     """Sums a vector over the ranks. A compiled step calls `Steps.exchange` in its place."""
-
-    shared = True
+    is_traced: bool = False
 
     def __call__(self, step: Step, variables: Variables, batch: Arrays) -> Outcome:
-        return step._replace(peers=self).train(variables, batch)
+        peers = replace(self, is_traced=step.place.xp is TRACED.xp)
+        return step._replace(peers=peers).train(variables, batch)
 
     def rows(self, own: int) -> int:
         return self.total_rows
@@ -39,9 +41,11 @@ class SharedBatch(Peers):
         names = sorted(arrays, key=lambda name: (-sizes[name], name))
         dtype = xp.result_type(*arrays.values())
         parts = [xp.astype(arrays[name], dtype, copy=False) for name in names]
-        if isinstance(parts[0], Symbol):
+        if self.is_traced:
             inputs = tuple(map(as_symbol, parts))
             vector = Symbol("exchange", inputs, (sum(sizes.values()),), inputs[0].kind)
+        elif isinstance(parts[0], Symbol):
+            raise TraceError("no gradient is derived through ctx.peers.sum")
         else:
             vector = self.exchange(xp.concat([xp.reshape(part, (-1,)) for part in parts]))
         ends = dict(zip(names, accumulate(sizes[name] for name in names), strict=True))

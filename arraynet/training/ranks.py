@@ -72,6 +72,6 @@ def joined(comm: Any) -> AbstractContextManager[Ranks]:
     """The scope of a `fit` on the ranks of an mpi4py communicator, or on this process if None."""
     if comm is None:
         return nullcontext(ONE_PROCESS)
-    from arraynet import distributed  # importing mpi4py starts MPI
+    from arraynet.distributed import ranks  # importing mpi4py starts MPI
 
-    return distributed.joined(comm)
+    return ranks.joined(comm)

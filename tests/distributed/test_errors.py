@@ -7,6 +7,11 @@ import numpy as np
 import pytest
 
 import arraynet as an
+from arraynet.arrays import HOST
+from arraynet.compiler.interface import Feed, Steps
+from arraynet.distributed.batch import SharedBatch
+from arraynet.training.runner import Runner
+from arraynet.training.step import Step
 from tests.distributed.jobs import launch, on_ranks, shard
 from tests.support import assert_same, classification, make_model, regression
 
@@ -104,6 +109,28 @@ def compiled_on_one_rank(comm):
 
 def test_a_step_that_compiles_on_only_one_rank_is_refused():
     on_ranks(2, compiled_on_one_rank)
+
+
+@pytest.mark.parametrize("compile", [False, None])
+def test_no_backward_pass_is_derived_through_a_sum_over_the_ranks(compile):
+    @dataclass(frozen=True)
+    class Centre(an.Layer):
+        def forward(self, params, state, x, ctx):
+            return x - ctx.peers.sum({"x": ctx.xp.sum(x, axis=0)}, ctx.xp)["x"] / 40, None, state
+
+    snapshot = (
+        make_model(net=an.Sequential(an.Dense(3), Centre())).build(np.ones((1, 5))).snapshot()
+    )
+    step = Step(snapshot.recipe, HOST, "float64")
+    x, y = classification()
+    feeds = {
+        "x": Feed(x, "float64"),
+        "y": Feed(y, "int32"),
+        "lr": Feed(np.ones(1), "float64", "number"),
+    }
+    runner = Runner(step, snapshot.built[1], compile)
+    with pytest.raises(TypeError, match=r"Centre.*ctx\.peers\.sum.*write a backward method"):
+        runner.run(SharedBatch(0, 40, lambda vector: vector), feeds, Steps(40))
 
 
 def error_between_sums(comm):

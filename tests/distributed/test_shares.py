@@ -1,11 +1,16 @@
 """Dividing batches and cores among the ranks."""
 
+import os
+
 from hypothesis import given
 from hypothesis import strategies as st
 
+import arraynet as an
+from arraynet.compiler.cpu import team
 from arraynet.compiler.interface import Steps
-from arraynet.distributed.cores import fair_share
 from arraynet.distributed.shares import Shares
+from tests.distributed.jobs import on_ranks, shard
+from tests.support import classification, make_model
 
 
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=6), st.integers(1, 40), st.integers(1, 5))
@@ -28,7 +33,23 @@ def test_batches_have_the_global_size_and_use_every_row_once(shards, batch_size,
     assert list(map(sum, zip(*sizes, strict=True))) == [batch_size] * whole + [rest] * (rest > 0)
 
 
-def test_ranks_divide_the_cores_that_they_have_in_common():
+def cores(comm):
+    from arraynet.distributed.cores import fair_share  # this starts MPI
+
     assert fair_share([range(8)] * 2, 0) == 4
     assert fair_share([range(2)] * 3, 2) == 1
     assert [fair_share([range(6), range(6, 8)], rank) for rank in (0, 1)] == [6, 2]
+
+    class Check(an.Callback):
+        def on_epoch(self, model, history):
+            limits.append(team.thread_limit())
+
+    os.environ.pop("ARRAYNET_NUM_THREADS", None)
+    limits, before = [], team.thread_limit()
+    make_model().fit(*shard(comm, *classification()), epochs=1, callbacks=[Check()], comm=comm)
+    assert limits == [min(before, max(1, len(team.usable_cores()) // 2))]
+    assert team.thread_limit() == before
+
+
+def test_ranks_divide_the_cores_that_they_have_in_common():
+    on_ranks(2, cores)
