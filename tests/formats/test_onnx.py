@@ -8,6 +8,7 @@ import pytest
 
 import arraynet as an
 from arraynet.ops import sigmoid
+from tests.compiler.random_nets import KINDS, RandomNet
 from tests.formulas import FORMULAS, SHAPE, Attention, Formula
 from tests.support import assert_close, make_model
 from tests.test_contract import every_layer
@@ -133,13 +134,13 @@ def test_an_infinite_scale_is_not_folded_into_the_weights(path):
     assert_exports(built(an.Sequential(an.Dense(2), hard_sign), x), path, x)
 
 
-def test_a_model_in_any_library_exports_and_is_left_as_it_was(place, path):
-    x = gaussian(4, 3).astype("float32")
-    model = built(an.Sequential(an.Dense(2), an.BatchNorm()), x)
-    expected = model(x)
-    an.export_onnx(model.to(place.put(x)), path)
-    assert_close(onnxruntime.InferenceSession(path).run(None, {"x": x})[0], expected, 2e-5)
-    assert_close(model(place.put(x)), expected, 2e-5)
+@pytest.mark.parametrize("kind", KINDS)
+@every_dtype
+def test_random_nets(kind, dtype, tolerance, path):
+    for seed in range(6):
+        case = RandomNet(seed, kind)
+        x = case.x if kind == "indices" else case.x.astype(dtype)
+        assert_exports(built(case.net, x, dtype), path, x, tolerance)
 
 
 @pytest.mark.parametrize(
