@@ -99,6 +99,9 @@ def test_programs_stay_inside_their_own_memory():
 LOOK_UPS = {
     "rows": lambda xp, x, at: xp.take(x, at, axis=0),
     "columns": lambda xp, x, at: xp.take(x.T, at, axis=1),
+    "brackets": lambda xp, x, at: x[at, :],
+    "two axes": lambda xp, x, at: x.T[xp.arange(3), at],
+    "along an axis": lambda xp, x, at: xp.take_along_axis(x.T[:3, :], at[:, None], axis=1),
     "scatter": lambda xp, x, at: primitives.scatter_add(x[:3, :], at, 5, xp),
 }
 
@@ -114,7 +117,8 @@ def test_every_index_is_checked(name, dtype):
     for bad in (5, -6, info.max, info.min, 1 << info.bits - 6, 1 << info.bits // 2):
         with pytest.raises(IndexError):
             look_up(bad)
-    assert_same(look_up(4)["y"], LOOK_UPS[name](np, x, np.array([0, 4, 2])))
+    for good in (4, -1):
+        assert_same(look_up(good)["y"], LOOK_UPS[name](np, x, np.array([0, 4, 2])))
 
 
 class Table(an.Layer):
@@ -143,6 +147,22 @@ def test_a_bad_index_in_a_users_layer_changes_nothing(compile, bad):
             use(spoilt)
     assert model.train_step(x, y) == twin.train_step(x, y)
     assert_same(model.params, twin.params)
+
+
+class Hinge(an.Loss):
+    def forward(self, output, target, xp):
+        chosen = xp.take_along_axis(output, target[:, None], axis=1)
+        return xp.sum(xp.maximum(output - chosen + 1, 0.0), axis=1), None
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_a_bad_label_under_a_users_loss_is_not_trained_on(compile):
+    x, y = classification()
+    model = make_model(compile=compile, loss=Hinge()).build(x)
+    before, y[7] = model.params, 3
+    with pytest.raises(IndexError):
+        model.fit(x, y, epochs=1)
+    assert_same(model.params, before)
 
 
 @pytest.mark.parametrize("bad", [3, -1, 2**31 - 1, -(2**31), 2**40])

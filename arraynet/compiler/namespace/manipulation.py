@@ -131,9 +131,12 @@ def _gathered(x: Symbol, parts: Sequence[Any]) -> Symbol:
 
 
 def _from_start(indices: Symbol, size: int) -> Symbol:
-    """Indices into an axis of this size, with negative ones counted from its start."""
+    """Indices into an axis of this size, with negative ones counted from its start.
+
+    They are looked up among the positions, so that one out of range is refused, and not misread.
+    """
     if indices.op != "table":
-        return namespace().where(indices < 0, indices + size, indices)  # type: ignore[no-any-return]
+        return reshape(take(namespace().arange(size), reshape(indices, -1)), indices.shape)
     table = np.frombuffer(indices.attr, indices.kind).reshape(indices.shape)
     return as_symbol(np.arange(size)[table])
 
