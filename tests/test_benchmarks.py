@@ -1,10 +1,12 @@
-"""The peer comparison is fair only if every library is given the same network."""
+"""The benchmarks: that they give every library the same network, and leave no layer out."""
 
 import numpy as np
 import pytest
 
+import arraynet as an
 from asv_benchmarks.peers import __main__ as comparison
 from asv_benchmarks.peers.timing import Timing
+from asv_benchmarks.suite import layers, optimizers
 from asv_benchmarks.suite.networks import Network
 
 NETWORKS = [
@@ -77,3 +79,16 @@ def test_the_crossover_is_where_the_gpu_wins_for_good(wins, verdict, capsys):
     workers = FixedTimes(lambda who, net: 2 if who.device == "cpu" else 3 - 2 * (net.batch in wins))
     comparison.crossover(workers, 1)
     assert verdict in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("base", "timed"),
+    [
+        (an.Layer, [make() for make, _ in layers.LAYERS.values()] + [an.Sequential(an.ReLU())]),
+        (an.Optimizer, optimizers.OPTIMIZERS.values()),
+    ],
+)
+def test_asv_times_every_public_class(base, timed):
+    public = [getattr(an, name) for name in an.__all__]
+    classes = {cls for cls in public if isinstance(cls, type) and issubclass(cls, base)}
+    assert classes - {base} == set(map(type, timed))
