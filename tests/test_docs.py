@@ -86,3 +86,11 @@ def test_fashion_mnist_trains_on_a_folder_of_idx_files(tmp_path):
 
     (tmp_path / "train-labels-idx1-ubyte").write_bytes(data[:-1])
     assert "should hold 500 values, but holds 499" in fashion_mnist(tmp_path).stderr
+
+
+@pytest.mark.parametrize("name", ["arraynet", "arraynet.tuning", "arraynet.sklearn"])
+def test_the_api_page_has_every_public_name(name):
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    module = pytest.importorskip(name)
+    public = {name for name in module.__all__ if callable(getattr(module, name))}
+    assert public <= set(re.findall(r"^\.\. auto\w+:: (\w+)$", page, re.MULTILINE))
