@@ -111,7 +111,8 @@ class _Fusion:
     def _pass(self, results: list[Matrix]) -> Pass:
         first = results[0]
         if first.op not in _IN_LOOPS:
-            return Pass(first.op, first.domain, list(first.inputs), results)
+            group = first.attr if first.op == "product" else None
+            return Pass(first.op, first.domain, list(first.inputs), results, group=group)
         work = _reach(results, lambda read: _inlines(read) and read.source not in self._stored)
         return _loop(work, results)
 

@@ -12,7 +12,15 @@ from arraynet.arrays import Array, Shape
 from arraynet.compiler.graph import ELEMENTWISE, REDUCTIONS, Node, Structure
 from arraynet.compiler.interface import STATE
 from arraynet.compiler.matrices import ACROSS, UNSTORED, Access, Matrix
+from arraynet.compiler.passes import PANEL
 from arraynet.compiler.views import View, matrix_shape
+
+_LONG = 1024
+"""A sum of more terms is done in parts, which threads can share and which round less."""
+_MOST_PARTIAL_PRODUCTS = 16
+_NARROW = 4
+_SMALL_MATRIX = 256
+"""Multiplications."""
 
 
 def lower(structure: Structure) -> list[Matrix]:
@@ -162,21 +170,53 @@ class _Lowering:
         read = self.readable(view.permute([*kept, *dropped, last]))
         if dropped:
             group, result = math.prod(view.shape[i] for i in dropped), (*shape, view.shape[last])
-            read = Access(Matrix(op, (read,), matrix_shape(result), dtype, group, read.shape))
+            for part in _parts_of_sum(group):
+                extent = read.shape[0] // part, read.shape[1]
+                read = Access(Matrix(op, (read,), extent, dtype, part, read.shape))
             if last not in axes:
                 return View(read.source, result)
         return View(Matrix(op, (read,), (1, read.shape[0]), dtype, ACROSS, read.shape), shape)
 
     def _matmul(self, a: View, b: View, shape: Shape) -> View:
-        dtype = a.source.dtype
+        dtype, stack = a.source.dtype, shape[:-2]
         if len(b.shape) == 2 and dtype.startswith("float"):
+            if self._better_transposed(a, b):
+                flipped = self._matmul(b.permute([1, 0]), a.permute([1, 0]), shape[::-1])
+                return flipped.permute([1, 0])
+            if partial := self._partial_products(a, b):
+                return self._reduce("sum", partial, (0,))
             reads = self.stored(a), self.plain(b)
             return View(Matrix("product", reads, matrix_shape(shape), dtype), shape)
+        if dtype.startswith("float") and math.prod(shape[-2:]) * b.shape[-2] > _SMALL_MATRIX:
+            return self._stacked(*(each.broadcast(stack + each.shape[-2:]) for each in (a, b)))
         # Stacks of small matrices: one loop multiplies and sums, and stores no term.
         a = self._reshape(a, (*a.shape, 1))
         b = self._reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
         terms = self._elementwise("multiply", [a, b], (*shape[:-1], *b.shape[-2:]), dtype)
         return self._reduce("sum", terms, (len(shape) - 1,))
+
+    def _better_transposed(self, a: View, b: View) -> bool:
+        """Whether `b.T @ a.T` needs no copy of an operand, and fills its vectors much better."""
+        rows, columns = a.shape[0], b.shape[1]
+        if len(a.shape) > 2 or columns * -(-rows // PANEL) > 0.8 * rows * -(-columns // PANEL):
+            return False
+        flipped = a.permute([1, 0]).access()
+        return flipped is not None and flipped.plain and b.shape[0] >= PANEL
+
+    def _stacked(self, a: View, b: View) -> View:
+        shape, reads = (*a.shape[:-1], b.shape[-1]), (self.stored(a), self.plain(b))
+        return View(Matrix("product", reads, matrix_shape(shape), a.source.dtype, shape[-2]), shape)
+
+    def _partial_products(self, a: View, b: View) -> View | None:
+        """A stack that sums to the product, if that has far more terms than rows or columns."""
+        depth, columns = b.shape
+        if len(a.shape) > 2 or depth <= max(_LONG, 16 * a.shape[0], 16 * columns):
+            return None
+        for count in (n for n in range(_MOST_PARTIAL_PRODUCTS, 1, -1) if depth % n == 0):
+            lefts = a.reshape((a.shape[0], count, depth // count))
+            if lefts and (lefts := lefts.permute([1, 0, 2])).access():
+                return self._stacked(lefts, self._reshape(b, (count, depth // count, columns)))
+        return None
 
     def _embed(self, view: View, corner: Sequence[int], rest: View, shape: Shape) -> View:
         """`view`, placed at `corner` of an array that holds `rest` everywhere else."""
@@ -187,8 +227,14 @@ class _Lowering:
                 nearest[axis] = positions.clip(0, size - 1)
                 along = [-1 if i == axis else 1 for i in range(len(shape))]
                 inside = inside & (positions == nearest[axis]).reshape(along)
-        choice = [_table(inside), view.pick(nearest), rest]
-        return self._elementwise("where", choice, shape, view.source.dtype)
+        values, held = view.pick(nearest), shape
+        if len(shape) > 2 and shape[-1] <= _NARROW and not rest.shape:
+            # So few columns would leave vectors nearly empty.
+            held = (*shape[:-2], shape[-2] * shape[-1])
+            inside = np.broadcast_to(inside, (*inside.shape[:-2], *shape[-2:]))
+            inside, values = inside.reshape(*inside.shape[:-2], -1), self._reshape(values, held)
+        choice = [_table(inside), values, rest]
+        return self._elementwise("where", choice, held, view.source.dtype)._replace(shape=shape)
 
     def _concat(self, parts: list[View], axis: int, shape: Shape) -> View:
         end = parts[0].shape[axis]
@@ -222,6 +268,15 @@ class _Lowering:
         where = self.stored(self._reshape(indices, (*indices.shape, 1)))
         matrix = Matrix(op, (values, where), (count, width), view.source.dtype)
         return View(matrix, (count, *view.shape[1:]))
+
+
+def _parts_of_sum(terms: int) -> list[int]:
+    """How many values to combine at each level."""
+    if terms > _LONG:
+        sizes = (size for size in range(_LONG // 4, 7, -1) if terms % size == 0)
+        if size := next(sizes, 0):
+            return [size, *_parts_of_sum(terms // size)]
+    return [terms]
 
 
 def _table(array: Array) -> View:

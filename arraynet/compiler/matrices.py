@@ -10,13 +10,16 @@ operations and `multiply_add`, a matrix has one of these ops:
 | number, literal, table, arange | index, value, array | as in the graph |
 | copy | | its input, in a loop |
 | sum, max, min | group | of each `group` consecutive rows or, if that is `ACROSS`, of each row |
-| product | | of two matrices, the second of them plain |
+| product | group | of two matrices, the second plain. With a group, both are stacks (see below) |
 | move | | its input, which may be scattered |
 | gather | | the rows of its first input that its second names |
 | scatter | | zeros, plus each row of its first input where its second says |
 | exchange | count | that many of its inputs, as in the graph. Any other is the previous exchange |
 | assign | state | its input, which replaces that state at the end of the step |
 | drain | name | its input, copied out as a result |
+
+In a stacked product, each `group` rows of the first matrix meet a matrix of their own, and these
+stand one below the other in the second.
 
 A feed, a move or a reduction across rows may be held as one long row, in row-major order.
 """

@@ -8,6 +8,7 @@ from arraynet.compiler.matrices import ACROSS, Access, Axis, Extent, Matrix
 PANEL = 16
 """Columns are shared out in multiples of this."""
 _FEW_ROWS = 32
+_TALL = 2048
 
 
 class Instruction(NamedTuple):
@@ -37,7 +38,10 @@ class Pass:
     results: list[Matrix]
     body: Body = Body((), ())  # noqa: RUF009
     group: int | None = None
-    """How a loop reduces: so many consecutive rows at a time, or `ACROSS` each row."""
+    """How a loop reduces: so many consecutive rows at a time, or `ACROSS` each row.
+
+    For a stacked product, the rows of each matrix of the result.
+    """
 
     @property
     def assigns(self) -> bool:
@@ -48,6 +52,10 @@ class Pass:
         """The terms in each element of a product."""
         return self.reads[0].shape[1] if self.kind == "product" else 1
 
+    @property
+    def work(self) -> int:
+        return self.domain[0] * self.domain[1] * self.depth
+
     def extent(self, axis: Axis) -> int:
         return self.domain[axis == "columns"]
 
@@ -55,10 +63,13 @@ class Pass:
         """The axes along which parts of the domain can usefully run apart from each other."""
         rows, columns = self.domain
         if self.kind == "product":
-            by_rows, by_columns = rows >= _FEW_ROWS or columns <= PANEL, columns > PANEL
+            by_rows = rows >= _FEW_ROWS or columns <= PANEL
+            by_columns = columns > PANEL and not (by_rows and self.group)
         else:
             by_rows = self.kind != "scatter" and self.group != rows
             by_columns = self.kind not in ("feed", "exchange") and self.group != ACROSS
+        if by_rows and rows > max(_TALL, 16 * columns):
+            return ["rows"]  # even one panel of it would not stay in cache
         allowed: dict[Axis, bool] = {"rows": by_rows, "columns": by_columns}
         return [axis for axis in allowed if allowed[axis]]
 

@@ -23,6 +23,6 @@ def describe(stages: list[Stage]) -> str:
     for number, stage in enumerate(stages):
         lines.append(f"stage {number}")
         for group in stage:
-            lines.append(f"  group, cut by {next(iter(group.axes.values()))}")
+            lines.append(f"  group, cut by {group.axis}")
             lines += [f"    {each.describe()}" for each in group.axes]
     return "\n".join(lines)

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple, TypeAlias
 
+from arraynet.compiler.cutting import product_cuts
 from arraynet.compiler.matrices import Axis, Matrix
 from arraynet.compiler.passes import Pass
 
@@ -23,8 +24,12 @@ class Group(NamedTuple):
 
     @property
     def extent(self) -> int:
-        first, axis = next(iter(self.axes.items()))
-        return first.extent(axis)
+        return next(iter(self.axes)).extent(self.axis)
+
+    @property
+    def axis(self) -> Axis:
+        """That of the first pass."""
+        return next(iter(self.axes.values()))
 
 
 Stage: TypeAlias = list[Group]
@@ -88,8 +93,10 @@ class _Scheduler:
     def _units(self) -> list[_Cluster]:
         """Each pass by itself, but a product, feed or move waits for its first reader."""
         units: dict[Pass, _Cluster] = {}
+        cuts = product_cuts(self._passes)
         for each in self._passes:
-            options: list[Split] = [{each: axis} for axis in each.splits()]
+            axes = [cuts[each]] if each in cuts else each.splits()
+            options: list[Split] = [{each: axis} for axis in axes]
             for maker in dict.fromkeys(self._inputs([each])):
                 if self._may_wait(units.get(maker), each) and (
                     joined := self._joined(units[maker].options, options)
@@ -128,7 +135,7 @@ class _Scheduler:
 
     def _settled(self, cluster: _Cluster) -> Group:
         # Each part of a product reads the whole of one operand, so that should be the smaller.
-        main = max(cluster.passes, key=lambda each: each.domain[0] * each.domain[1] * each.depth)
+        main = max(cluster.passes, key=lambda each: each.work)
         best = "rows" if main.domain[0] > main.domain[1] else "columns"
         split = max(cluster.options, key=lambda option: option[main] == best)
         axes = {each: split[each] for each in sorted(split, key=self._order.__getitem__)}

@@ -17,7 +17,7 @@ from arraynet.training.user_code import UserCode, user_parts
 from arraynet.training.variables import COUNTERS, Variables
 
 _MOST_PROGRAMS = 32
-_FEWEST_BLOCK_ROWS = 32
+_FEWEST_BLOCK_ROWS = 16
 
 
 class CompiledEngine:

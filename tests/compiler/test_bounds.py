@@ -81,7 +81,10 @@ def run_in_fenced_memory():
         lines = np.zeros(-(-allocate(size).size // layout.LINE) * layout.LINE, np.uint8)
         return fenced(lines, at_end, writable=True)
 
-    with mock.patch("arraynet.compiler.cpu.machine.allocate", allocate_fenced):
+    with (
+        mock.patch("arraynet.compiler.cpu.machine.allocate", allocate_fenced),
+        mock.patch("arraynet.compiler.cpu.programs.allocate", allocate_fenced),
+    ):
         for seed in range(12):
             at_end, function = seed % 4 > 0, RandomFunction(seed, "float32")
             results, _ = compiled(function, function.inputs, CpuMachine, fenced)

@@ -1,7 +1,7 @@
 """What the kernel modules need in order to turn a pass into calls."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from arraynet.arrays import Array, Shape
 from arraynet.compiler.cpu.jit import Kernel
 from arraynet.compiler.cpu.layout import Layout, address_of
 from arraynet.compiler.cpu.target import Target
-from arraynet.compiler.matrices import Matrix
+from arraynet.compiler.matrices import Axis, Matrix
+from arraynet.compiler.passes import Pass
 
 REGION_BITS = 52
 ARENA, STATE_BLOCK = 1 << REGION_BITS, 2 << REGION_BITS
@@ -26,6 +27,11 @@ class Tile(NamedTuple):
     bottom: int
     left: int
     right: int
+
+    @classmethod
+    def of(cls, each: Pass, axis: Axis, start: int, stop: int) -> Self:
+        rows, columns = each.domain
+        return cls(start, stop, 0, columns) if axis == "rows" else cls(0, rows, start, stop)
 
 
 class FeedForm(NamedTuple):

@@ -141,8 +141,8 @@ class Value:
         """An entry of the table of 64-bit integers at this address."""
         return (self + index * 8).load()
 
-    def prefetch(self) -> None:
-        hints = [self.f.constant(hint, "i32") for hint in (0, 3, 1)]  # read, keep, data
+    def prefetch(self, *, write: bool = False) -> None:
+        hints = [self.f.constant(hint, "i32") for hint in (write, 3, 1)]  # keep it; it is data
         self.f.call("llvm.prefetch.p0", [self.pointer(), *hints])
 
 

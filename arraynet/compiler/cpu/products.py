@@ -4,12 +4,14 @@ The left operand is read through a table of row offsets and a table of term offs
 therefore serves plain, transposed and windowed operands, and none of them is copied.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from arraynet.arrays import Array
 from arraynet.compiler.cpu.calls import Call, Caller, Context, Locate, Tile
 from arraynet.compiler.cpu.ir import KINDS, Function, Value
 from arraynet.compiler.cpu.layout import ITEMSIZES, LINE, column_offset
+from arraynet.compiler.cpu.lookahead import LINES_PER_ROUND
 from arraynet.compiler.cpu.target import Target
 from arraynet.compiler.passes import Pass
 
@@ -19,7 +21,7 @@ _LEFT_BLOCK_BYTES = 128 << 10
 _SUMS_IN_FLIGHT = 8
 """Fewer than this leave the multiply-add units waiting."""
 _SHORT = 4
-_UNROLLED = 4
+_ROUND = 2 * LINES_PER_ROUND
 
 
 class ProductKernel(NamedTuple):
@@ -28,38 +30,70 @@ class ProductKernel(NamedTuple):
     dtype: str
     height: int
     vectors: int
+    fetches: bool = False
+    """If so, its arguments end with a count and that many addresses, one for each round."""
 
     def emit(self, f: Function, target: Target) -> None:
         top, bottom, left, right, first, stop = f.arguments(6)
         a, a_rows, a_terms, b, b_panel, c, c_panel = f.arguments(7)
         kind, lanes = KINDS[self.dtype], target.lanes(ITEMSIZES[self.dtype])
         zeros = [f.constant(0, kind, lanes)] * (self.height * self.vectors)
-        last_row, cut = bottom - 1, stop - ((stop - first) & (_UNROLLED - 1))
-        with f.count(left, right, lanes * self.vectors) as columns:
+        last_row, wanted = bottom - 1, f.first + 14 * 8
+        last_wanted = wanted + (f.first.word(13) - 1) * 8 if self.fetches else wanted
+
+        def with_terms(start: Value, end: Value, sums: list[Value]) -> list[Value]:
+            # With 32 registers of sums and factors, unrolling makes LLVM spill some.
+            unrolled = 4 if target.registers < 32 else 1
+            cut = end - ((end - start) & (unrolled - 1))
+            spans = [(start, cut, unrolled), (cut, end, 1)] if unrolled > 1 else [(start, end, 1)]
+            for low, high, stride in spans:
+                with f.count(low, high, stride, sums, maybe_empty=unrolled > 1) as terms:
+                    for term in (terms.index + i for i in range(stride)):
+                        offset, line, totals = a_terms.word(term), term * LINE, iter(terms.values)
+                        factors = [(at + line + i).load(kind, lanes) for at, i in b_vectors]
+                        scalars = ((row + offset).load(kind).splat(lanes) for row in starts)
+                        pairs = ((scalar, factor) for scalar in scalars for factor in factors)
+                        terms.values = [s.times_plus(x, next(totals)) for s, x in pairs]
+                sums = terms.values
+            return sums
+
+        with f.count(left, right, lanes * self.vectors, [wanted]) as columns:
             b_vectors = self._vectors(b, b_panel, columns.index, target)
             c_vectors = self._vectors(c, c_panel, columns.index, target)
-            with f.count(top, bottom, self.height) as block:
+            with f.count(top, bottom, self.height, columns.values) as block:
                 # Past the end, the last row is done again, to the same effect.
                 rows = [(block.index + i).intrinsic("smin", last_row) for i in range(self.height)]
-                starts, sums = [a + a_rows.word(row) for row in rows], zeros
-                for start, end, stride in ((first, cut, _UNROLLED), (cut, stop, 1)):
-                    with f.count(start, end, stride, sums, maybe_empty=True) as terms:
-                        for term in (terms.index + i for i in range(stride)):
-                            offset, line = a_terms.word(term), term * LINE
-                            factors = [(at + line + i).load(kind, lanes) for at, i in b_vectors]
-                            totals, terms.values = iter(terms.values), []
-                            for row_start in starts:
-                                scalar = (row_start + offset).load(kind).splat(lanes)
-                                terms.values += [
-                                    scalar.times_plus(x, next(totals)) for x in factors
-                                ]
-                    sums = terms.values
+                starts = [a + a_rows.word(row) for row in rows]
+                if self.fetches:
+                    with f.count(first, stop, _ROUND, [*block.values, *zeros]) as rounds:
+                        term, (wanted, *sums) = rounds.index, rounds.values
+                        self._fetch(wanted, starts[0] + a_terms.word(term), term)
+                        sums = with_terms(term, (term + _ROUND).intrinsic("umin", stop), sums)
+                        rounds.values = [(wanted + 8).intrinsic("umin", last_wanted), *sums]
+                    block.values, sums = rounds.values[:1], rounds.values[1:]
+                else:
+                    sums = with_terms(first, stop, zeros)
                 places = [at + row * LINE + i for row in rows for at, i in c_vectors]
                 with f.repeat(sums, skip=first.equals(0)) as once:
                     pairs = zip(once.values, places, strict=True)
                     once.values = [total + place.load(kind, lanes) for total, place in pairs]
                 for place, total in zip(places, once.values, strict=True):
                     place.store(total)
+            columns.values = block.values
+
+    def _fetch(self, wanted: Value, left_element: Value, term: Value) -> None:
+        """Lines for later passes, and the left operand's lines for the next block of rows."""
+        listed = wanted.load()
+        below = left_element + (term & (15 & -_ROUND)) * (LINE // 2)
+        for i in range(LINES_PER_ROUND):
+            (listed + i * LINE).prefetch(write=True)
+            if self.vectors > 1:  # otherwise it has no load to spare
+                (below + (self.height + i) * LINE).prefetch()
+
+    def rounds(self, tile: Tile, terms: int, target: Target) -> int:
+        width = self.vectors * target.lanes(ITEMSIZES[self.dtype])
+        blocks = -(-(tile.bottom - tile.top) // self.height) * -(-(tile.right - tile.left) // width)
+        return blocks * -(-terms // _ROUND)
 
     def _vectors(
         self, matrix: Value, panel_bytes: Value, column: Value, target: Target
@@ -86,13 +120,29 @@ def product_calls(each: Pass, context: Context) -> Caller:
     band = max(1, _LEFT_BLOCK_BYTES // (terms * ITEMSIZES[c.dtype] * 24)) * 24
 
     def calls(tile: Tile, locate: Locate) -> Iterator[Call]:
-        operands = locate(a.source), *tables, locate(b.source), b_panel, locate(c), c_panel
-        blocks = list(_blocks(tile, band, c.dtype, target))
-        for first in range(0, each.depth, terms):
-            for kernel, part in blocks:
-                yield kernel, (*part, first, min(first + terms, each.depth), *operands)
+        rows = each.group or each.domain[0]
+        for level in range(tile.top // rows, -(-tile.bottom // rows)):
+            top, bottom = max(tile.top, level * rows), min(tile.bottom, (level + 1) * rows)
+            right = locate(b.source) + level * each.depth * LINE
+            operands = locate(a.source), *tables, right, b_panel, locate(c), c_panel
+            blocks = list(_blocks(tile._replace(top=top, bottom=bottom), band, c.dtype, target))
+            for first in range(0, each.depth, terms):
+                for kernel, part in blocks:
+                    yield kernel, (*part, first, min(first + terms, each.depth), *operands)
 
     return calls
+
+
+def fetching(calls: Iterable[Call], lines: Array, idle: int, target: Target) -> Iterator[Call]:
+    """A product's calls, with as many of these lines to fetch as they have time for.
+
+    `idle` is an address that no other thread uses, for those that have none.
+    """
+    for kernel, words in calls:
+        assert isinstance(kernel, ProductKernel)
+        count = kernel.rounds(Tile(*words[:4]), words[5] - words[4], target)
+        own, lines = lines[:count].tolist() or [idle], lines[count:]
+        yield kernel._replace(fetches=True), (*words, len(own), *own)
 
 
 def _blocks(
@@ -112,7 +162,8 @@ def _blocks(
             for height, start, stop in ((tall, top, cut), (_SHORT, cut, bottom)):
                 if start < stop and left < right:
                     yield ProductKernel(dtype, height, vectors), Tile(start, stop, left, right)
-            left, vectors = right, vectors // 2
+            left, rest = right, -(-(tile.right - right) // lanes)
+            vectors = rest if 0 < rest < vectors and not single else vectors // 2
 
 
 def _short_rows(rows: int, tall: int, vectors: int) -> int:

@@ -26,7 +26,9 @@ class Control(NamedTuple):
     """The first words of a program's memory."""
 
     fault: int
-    repeats: int
+    start: int
+    stop: int
+    """The steps are numbered from `start` up to this."""
     team: int
     """The address of the slots, or 0 to work alone."""
     stages: int
@@ -38,11 +40,11 @@ class RunKernel(NamedTuple):
     """Takes the address of a `Control`."""
 
     def emit(self, f: Function, target: Target) -> None:
-        _, repeats, team, stages, stages_end = f.arguments(len(Control._fields))
+        _, start, stop, team, stages, stages_end = f.arguments(len(Control._fields))
         helped = team.differs(0)
         with f.when(helped):
             _publish(team, 1)
-        with _subnormals_flushed(f, target), f.repeat([f.constant(0), stages]) as loop:
+        with _subnormals_flushed(f, target), f.repeat([start, stages]) as loop:
             step, stage = loop.values
             shares = stage.load()
             posted = f.constant(1).unless(helped, shares)
@@ -61,7 +63,7 @@ class RunKernel(NamedTuple):
             following = stage + (shares + 2) * 8
             finished = following.equals(stages_end)
             loop.values = [step.unless(finished, step + 1), following.unless(finished, stages)]
-            loop.index = (loop.values[0] < repeats) & f.first.load().equals(0)
+            loop.index = (loop.values[0] < stop) & f.first.load().equals(0)
         with f.when(helped):
             _publish(team, 0)
 

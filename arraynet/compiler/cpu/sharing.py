@@ -36,7 +36,7 @@ def cost(each: Pass, target: Target) -> float:
         work = sum(12 if i.op in _SLOW else 1 for i in each.body.instructions if i.arguments)
         return _CALL + vectors * (1 + work / 3) + 8 * rows * (each.group == 0)
     if each.kind == "feed":
-        return _CALL + 4 * vectors + 20 * rows
+        return _CALL + 10 * vectors + 40 * rows  # from main memory
     scattered = each.reads[0].along_row == "scattered" and not each.reads[0].transposes
     return _CALL + (2 * rows * columns if scattered else 2 * vectors)
 
@@ -50,6 +50,11 @@ def group_cost(group: Group, target: Target) -> float:
 
 def useful_threads(step_cost: float, limit: int) -> int:
     return max(1, min(limit, int(step_cost // _WORTH_A_THREAD)))
+
+
+def is_large(step_cost: float) -> bool:
+    """Whether a step's matrices are likely to be shared with another core, or out of cache."""
+    return useful_threads(step_cost, 2) > 1
 
 
 def _grain(group: Group) -> int:
@@ -88,7 +93,10 @@ def share_out(stage: Stage, threads: int, target: Target) -> list[list[Part]]:
     order = sorted(range(len(stage)), key=lambda i: -costs[i] * _piece(stage[i], costs[i]))
     for i in order:
         group, grain = stage[i], _grain(stage[i])
-        if _piece(group, costs[i]) == 1:
+        if costs[i] < _WORTH_A_SHARE and group.axis == "columns" and group.extent > grain:
+            # Such as a layer's vectors, whose parts belong with those of its matrices.
+            cuts = _cuts([0.0] * count, costs[i], group.extent, grain)
+        elif _piece(group, costs[i]) == 1:
             # Only the calling thread may go back to Python.
             calls_back = any(each.kind == "exchange" for each in group.axes)
             least = 0 if calls_back else loads.index(min(loads))
@@ -98,7 +106,8 @@ def share_out(stage: Stage, threads: int, target: Target) -> list[list[Part]]:
         for share in range(count):
             if cuts[share] < cuts[share + 1]:
                 shares[share].append(Part(group, cuts[share], cuts[share + 1]))
-                loads[share] += costs[i] * (cuts[share + 1] - cuts[share]) / group.extent
+                grains = math.ceil((cuts[share + 1] - cuts[share]) / grain)
+                loads[share] += costs[i] * grains / math.ceil(group.extent / grain)
     return [share for share in shares if share]
 
 

@@ -151,7 +151,7 @@ class TransposeKernel(NamedTuple):
                 start = source + column_offset(rows.index, source_panel, self.dtype)
                 quads = [(start + line).load(kind, side) for line in lines]
                 while len(quads) > side:
-                    pairs = zip(quads, quads[len(quads) // 2 :], strict=False)
+                    pairs = (quads[i::side][:2] for i in range(len(quads)) if i // side % 2 == 0)
                     quads = [a.shuffle(b, range(2 * a.lanes)) for a, b in pairs]
                 for i, vector in enumerate(_transposed_quads(quads)):
                     with f.when(rows.index + i < bottom):
