@@ -65,6 +65,18 @@ def test_only_the_order_and_the_outputs_grow(use, bytes_per_row, compile, tmp_pa
     assert (many - few) / (counts[1] - counts[0]) < bytes_per_row + 2
 
 
+@pytest.mark.parametrize("compile", [False, True])
+def test_a_convolution_never_holds_all_its_patches(compile):
+    def step_peak(kernel):
+        convolutions = an.Conv2D(16, 1), an.Conv2D(16, kernel, padding="same")
+        net = an.Sequential(*convolutions, an.GlobalAvgPool2D())
+        return peak(make_model(None, net, compile=compile).build(x).train_step, x, y)
+
+    x, y = np.zeros((128, 20, 20, 16), np.float32), np.zeros(128, int)
+    more_patches = (7 * 7 - 3 * 3) * x.nbytes
+    assert step_peak(7) - step_peak(3) < more_patches / 4
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         data = mapped(folder, 600_000, 784)
