@@ -38,6 +38,15 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+@nox.parametrize("python,oldest", [("3.11", True), ("3.13", False)], ids=["oldest", "newest"])
+def versions(session: nox.Session, oldest: bool) -> None:
+    """Test on the oldest releases that pyproject.toml allows, and on the newest."""
+    needs = [*PROJECT["project"]["dependencies"], *nox.project.dependency_groups(PROJECT, "test")]
+    session.install("-e", ".", *(need.replace(">=", "==") if oldest else need for need in needs))
+    session.run("pytest", "-m", "not interop", *PARALLEL, *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on everything, and strict mypy and the rules for imports on the package."""
     install(session, "lint")
@@ -133,4 +142,6 @@ def compare(session: nox.Session) -> None:
     """Fail if the last commit is slower than its parent. Or name two: `-- main HEAD`."""
     config, _ = prepare_asv(session, keep_results=False)
     options = "--factor=1.25", "--interleave-rounds", "--split", "--show-stderr"
-    session.run("asv", "continuous", config, *options, *cases(session), *session.posargs)
+    names_commits = session.posargs and not session.posargs[0].startswith("-")
+    arguments = session.posargs if names_commits else ["HEAD", *session.posargs]
+    session.run("asv", "continuous", config, *options, *cases(session), *arguments)

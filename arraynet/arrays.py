@@ -71,8 +71,11 @@ HOST = Place(np, "cpu")
 
 def to_numpy(x: Array) -> Array:
     """The values of `x` as a NumPy array, which may share memory with it."""
+    if type(x) is np.ndarray:
+        return x
     if compat.is_cupy_array(x):
-        return x.get()
+        with x.device:  # `get` waits for a stream of the current device
+            return x.get()
     if compat.is_torch_array(x):
         return (x.float() if dtype_name(x) == "bfloat16" else x).numpy(force=True)
     if compat.is_array_api_obj(x) and Place.of(x).library == "array_api_strict":

@@ -17,7 +17,7 @@ from arraynet.arrays import Array, Namespace, dtype_name
 Pair: TypeAlias = tuple[int, int]
 _Function = TypeVar("_Function", bound=Callable[..., Array])
 
-_ERF_LIMIT = 6.0  # from here on, erf rounds to 1 in float64
+ERF_LIMIT = 6.0  # from here on, erf rounds to 1 in float64
 
 
 def _primitive(portable: _Function) -> _Function:
@@ -39,19 +39,20 @@ def erf(x: Array, xp: Namespace, /) -> Array:
 
 def polynomial_erf(x: Array, xp: Namespace) -> Array:
     """`erf(a) = 1 - exp(-a (a + P(u)))` for `a >= 0`, with a polynomial in a bounded `u(a)`."""
-    a = xp.minimum(xp.abs(x), _ERF_LIMIT)
+    a = xp.minimum(xp.abs(x), ERF_LIMIT)
     u = 2 - 9 / (a + 3)
-    first, *others = _erf_coefficients(20 if dtype_name(x) == "float64" else 9)
+    first, *others = erf_coefficients(dtype_name(x) == "float64")
     total = first
     for coefficient in others:
         total = total * u + coefficient
-    return -xp.expm1(-a * (a + total)) * xp.sign(x)
+    negative = xp.expm1(-a * (a + total))
+    return xp.where(x < 0, negative, -negative)  # `sign` would wait for a GPU
 
 
 @functools.cache
-def _erf_coefficients(degree: int) -> list[float]:
+def erf_coefficients(double: bool) -> list[float]:
     """Those of `P`, highest first, by a least-squares fit to the standard library's erf."""
-    u = np.polynomial.chebyshev.chebpts1(400)
+    degree, u = 22 if double else 9, np.polynomial.chebyshev.chebpts1(400)
     a = 9 / (2 - u) - 3
     logs = np.array([math.log1p(-math.erf(v)) if v < 0.5 else math.log(math.erfc(v)) for v in a])
     target, powers = -logs / a - a, np.vander(u, degree + 1)

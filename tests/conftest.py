@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,8 @@ def _open(name, request, suffix=""):
         xp = pytest.importorskip("array_api_strict")
         device = xp.Device("device1") if name == "strict-device1" else None
         place = Place.of(xp.zeros(1, device=device))
-    request.node.user_properties.append(("device", f"{place}{suffix}"))
+    prefix = "emulated " * (name == "cupy" and request.config.option.emulate_gpu)
+    request.node.user_properties.append(("device", f"{prefix}{place}{suffix}"))
     return place
 
 
@@ -99,7 +101,24 @@ def _cupy():
     return cupy
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-gpu",
+        action="store_true",
+        help="replace CuPy and the GPU with a stand-in on the host. It needs NVRTC and g++",
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    needs_emulation = collection_path.parent == Path(__file__).parent / "compiler" / "cuda"
+    return True if needs_emulation and not config.option.emulate_gpu else None
+
+
+def pytest_configure(config):
+    if config.option.emulate_gpu:
+        from tests.compiler.cuda import emulation
+
+        emulation.install()
     # Otherwise JAX takes most of a GPU's memory from CuPy.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -107,6 +126,13 @@ def pytest_configure():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         _cupy()
+
+
+def pytest_runtest_teardown(item):
+    if item.config.option.emulate_gpu:
+        from tests.compiler.cuda.emulation import card
+
+        card.clear()
 
 
 class _Module(pytest.Module):

@@ -92,7 +92,7 @@ _SLOPES: dict[str, Sequence[Callable[..., Array]]] = {
     "sin": [lambda xp, x, y: xp.cos(x)],
     "cos": [lambda xp, x, y: -xp.sin(x)],
     "erf": [lambda xp, x, y: xp.exp(-x * x) * (2 / math.sqrt(math.pi))],
-    "abs": [lambda xp, x, y: xp.sign(x)],
+    "abs": [lambda xp, x, y: xp.astype(x > 0, x.dtype) - xp.astype(x < 0, x.dtype)],
     "multiply": [lambda xp, a, b, y: b, lambda xp, a, b, y: a],
     "divide": [lambda xp, a, b, y: 1 / b, lambda xp, a, b, y: -y / b],
     "pow": [

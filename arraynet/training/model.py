@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from arraynet.arrays import Array, Arrays, Place
+from arraynet.arrays import Array, Arrays, Place, to_numpy
 from arraynet.compiler.interface import Feed, Steps
 from arraynet.layers import Layer
 from arraynet.losses import Loss
@@ -382,7 +382,7 @@ class Model:
 
 
 def _finite_loss(losses: Array) -> float:
-    loss = float(losses[0])
+    loss = float(to_numpy(losses)[0])
     if not math.isfinite(loss):
         raise DivergenceError(
             f"training diverged: this batch's loss is {loss}, so it has changed no weight. Lower "

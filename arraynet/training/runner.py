@@ -1,5 +1,6 @@
 """Owns a built model's variables, and runs steps on them with the right engine."""
 
+import inspect
 import os
 import threading
 import traceback
@@ -134,6 +135,11 @@ def _back_end(place: Place, compile: bool | None) -> type[Machine] | None:
         from arraynet.compiler.cpu.machine import CpuMachine
 
         return CpuMachine
+    # Not by default, until the test suite has passed on a real GPU.
+    if compile and place.library == "cupy":
+        from arraynet.compiler.cuda.machine import CudaMachine
+
+        return CudaMachine
     if compile:
         raise CompileError(
             f"compile=True needs NumPy or CuPy arrays, but the data is in {place}. Leave it out to "
@@ -145,7 +151,6 @@ def _back_end(place: Place, compile: bool | None) -> type[Machine] | None:
 def _warn(message: str) -> None:
     """At the user's own line."""
     package = str(Path(__file__).parent.parent) + os.sep
-    inside = [
-        frame.f_code.co_filename.startswith(package) for frame, _ in traceback.walk_stack(None)
-    ]
-    warnings.warn(message, RuntimeWarning, stacklevel=inside.index(False) + 2)
+    frames = traceback.walk_stack(inspect.currentframe())
+    inside = [frame.f_code.co_filename.startswith(package) for frame, _ in frames]
+    warnings.warn(message, RuntimeWarning, stacklevel=inside.index(False) + 1)

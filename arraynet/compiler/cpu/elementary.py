@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from arraynet.compiler.cpu.ir import Value
+from arraynet.primitives import ERF_LIMIT, erf_coefficients
 
 # ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469058277e-4
@@ -99,10 +100,8 @@ def log1p(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    name = "erff" if x.kind == "float" else "erf"
-    result = x
-    for lane in range(x.lanes):
-        value = x.f.call(name, [x.lane(lane)], x.kind)
-        text = f"insertelement {result}, {value}, i32 {lane}"
-        result = x.f.value(x.kind, x.lanes, text) if x.lanes > 1 else value
-    return result
+    """By the fit of `primitives.polynomial_erf`."""
+    a = _at_most(x.intrinsic("fabs"), ERF_LIMIT)
+    u = x.like(2) - x.like(9) / (a + 3)
+    total = polynomial(u, erf_coefficients(x.kind == "double")[::-1])
+    return expm1(-a * (a + total)).intrinsic("copysign", x)
