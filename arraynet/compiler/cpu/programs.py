@@ -1,6 +1,7 @@
 """Linked images with memory of their own, and how a run is started."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -18,6 +19,8 @@ from arraynet.compiler.interface import Feed, NotFiniteError, Steps
 
 _WORTH_WAKING = 150_000
 """Cycles."""
+_LONGEST_CALL = 500_000_000
+"""Cycles. Python sees Ctrl-C only between calls."""
 _FAULT, _STOP, _TEAM = map(Control._fields.index, ("fault", "stop", "team"))
 
 
@@ -114,16 +117,22 @@ class IndependentSteps:
 
     def run(self, feeds: Mapping[str, Feed], steps: Steps) -> Arrays:
         threads, repeats = self._threads, steps.repeats
-        if threads == 1 or (repeats % threads and repeats < 2 * threads):
+        if repeats < 2 or (repeats % threads and repeats < 2 * threads):
             return self._shared.run(feeds, steps)
-        image, steps = self._copies[0].image, _with_native_order(steps)
-        results, records = self._copies[0].empty_results(steps), list[int]()
-        # One step of one stage, whose shares are each a record that runs a copy.
-        for i, copy in enumerate(self._copies):
+        steps, results = _with_native_order(steps), self._copies[0].empty_results(steps)
+        for copy in self._copies:
             copy.point_at(feeds, steps, results)
-            own = copy.control._replace(
-                start=repeats * i // threads, stop=repeats * (i + 1) // threads
-            )
+        most = threads * math.ceil(_LONGEST_CALL / max(1, self._copies[0].image.cost))
+        for start in range(0, repeats, most):
+            self._run_span(start, min(most, repeats - start))
+        return results
+
+    def _run_span(self, first_step: int, repeats: int) -> None:
+        """As one step of one stage, whose shares are each a record that runs a copy."""
+        threads, image, records = min(self._threads, repeats), self._copies[0].image, list[int]()
+        for i, copy in enumerate(self._copies[:threads]):
+            start, stop = (first_step + repeats * share // threads for share in (i, i + 1))
+            own = copy.control._replace(start=start, stop=stop)
             records += (8 * (len(own) + 2), image.entry, *own)
         words = np.empty(len(Control._fields) + threads + 2 + len(records), np.int64)
         address = address_of(words)
@@ -134,7 +143,6 @@ class IndependentSteps:
         _start(NATIVE(image.entry), address, words.data, helpers)
         for copy in self._copies:
             copy.raise_fault()
-        return results
 
 
 def _start(
