@@ -1,120 +1,33 @@
 """Neural networks written once against the Array API, and compiled for speed."""
 
-from arraynet import derived, tuning
-from arraynet.compiler.differentiation import Tape
-from arraynet.compiler.interface import CompileError
-from arraynet.formats.checkpoint import ModelFileError, load
-from arraynet.formats.onnx import export_onnx
-from arraynet.initializers import Glorot, GlorotUniform, He, Initializer, Normal, Xavier
-from arraynet.inspection.diagnosis import diagnose
-from arraynet.inspection.gradient_check import check_gradients
-from arraynet.layers import (
-    GELU,
-    AvgPool2D,
-    BatchNorm,
-    Context,
-    Conv2D,
-    Dense,
-    Dropout,
-    Embedding,
-    Flatten,
-    GlobalAvgPool2D,
-    Layer,
-    LayerNorm,
-    LeakyReLU,
-    MaxPool2D,
-    ReLU,
-    Residual,
-    Sequential,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Standardize,
-    Tanh,
-)
-from arraynet.losses import BinaryCrossEntropy, Loss, MeanSquaredError, SoftmaxCrossEntropy
-from arraynet.objectives import BatchObjective
-from arraynet.optimizers import SGD, AdaGrad, Adam, Momentum, Optimizer, RMSProp
-from arraynet.poisson import PoissonDeviance
-from arraynet.schedules import (
-    Constant,
-    CosineDecay,
-    ExponentialDecay,
-    InverseTimeDecay,
-    Schedule,
-    StepDecay,
-)
-from arraynet.training.callbacks import Callback
-from arraynet.training.checkpointing import Checkpoint
-from arraynet.training.early_stopping import EarlyStopping
-from arraynet.training.fitting import DivergenceError
-from arraynet.training.history import History
-from arraynet.training.model import Model
-from arraynet.training.splitting import split
-from arraynet.tuning import tune
+import ast
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
-__all__ = [
-    "GELU",
-    "SGD",
-    "AdaGrad",
-    "Adam",
-    "AvgPool2D",
-    "BatchNorm",
-    "BatchObjective",
-    "BinaryCrossEntropy",
-    "Callback",
-    "Checkpoint",
-    "CompileError",
-    "Constant",
-    "Context",
-    "Conv2D",
-    "CosineDecay",
-    "Dense",
-    "DivergenceError",
-    "Dropout",
-    "EarlyStopping",
-    "Embedding",
-    "ExponentialDecay",
-    "Flatten",
-    "GlobalAvgPool2D",
-    "Glorot",
-    "GlorotUniform",
-    "He",
-    "History",
-    "Initializer",
-    "InverseTimeDecay",
-    "Layer",
-    "LayerNorm",
-    "LeakyReLU",
-    "Loss",
-    "MaxPool2D",
-    "MeanSquaredError",
-    "Model",
-    "ModelFileError",
-    "Momentum",
-    "Normal",
-    "Optimizer",
-    "PoissonDeviance",
-    "RMSProp",
-    "ReLU",
-    "Residual",
-    "Schedule",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "SoftmaxCrossEntropy",
-    "Standardize",
-    "StepDecay",
-    "Tanh",
-    "Xavier",
-    "check_gradients",
-    "diagnose",
-    "export_onnx",
-    "load",
-    "split",
-    "tune",
-    "tuning",
-]
+from arraynet import derived
 
-derived.record_with(Tape)
+# The stub lists each public name once, for type checkers and for the lazy imports here.
+_HOMES = {
+    alias.name: statement.module
+    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(statement, ast.ImportFrom)
+    for alias in statement.names
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if (home := _HOMES.get(name)) is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    is_module = home == __name__
+    value = import_module(f"{home}.{name}") if is_module else getattr(import_module(home), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+derived.record_with(lambda place: import_module("arraynet.compiler.differentiation").Tape(place))

@@ -102,7 +102,7 @@ def test_it_is_a_frozen_value(part):
     copy = pickle.loads(pickle.dumps(part))
     assert copy == part
     assert hash(copy) == hash(part)
-    assert eval(repr(part), vars(an).copy()) == part
+    assert eval(repr(part), {name: getattr(an, name) for name in an.__all__}) == part
     for field in dataclasses.fields(part):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(part, field.name, None)

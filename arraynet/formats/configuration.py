@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from arraynet import initializers, layers, losses, optimizers, schedules
+from arraynet import initializers, layers, losses, objectives, optimizers, poisson, schedules
 
 _KINDS = (
     layers.Layer,
@@ -32,9 +32,9 @@ class MissingClassError(ValueError):
 
 
 def built_in_classes() -> Mapping[str, type]:
-    """The package's own layers, losses and so on. `import arraynet` defines them all."""
+    """The package's own layers, losses and so on."""
     found: dict[str, type] = {}
-    pending: list[type] = list(_KINDS)
+    pending: list[type] = [*_KINDS, objectives.BatchObjective, poisson.PoissonDeviance]
     while pending:
         cls = pending.pop()
         pending += cls.__subclasses__()

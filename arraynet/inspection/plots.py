@@ -19,7 +19,7 @@ _LOG_RANGE = 30
 """A curve that spans a larger ratio than this gets a log scale."""
 
 
-def _figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> "Figure":
     try:
         from matplotlib import pyplot
     except ModuleNotFoundError as error:
@@ -28,7 +28,7 @@ def _figure(width: float, height: float) -> "Figure":
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def _tidy(axes: "Axes", title: str) -> None:
+def tidy(axes: "Axes", title: str) -> None:
     axes.set_title(title, loc="left", fontsize="medium")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
@@ -42,7 +42,7 @@ def plot_history(history: Mapping[str, Sequence[float]]) -> "Figure":
         raise ValueError("the history has no epochs to plot")
     names = [name for name in history if not name.startswith("val_") and name != "lr"]
     names += ["lr"] * (len(set(history.get("lr", ()))) > 1)
-    figure = _figure(1 + 3.4 * len(names), 3.2)
+    figure = new_figure(1 + 3.4 * len(names), 3.2)
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         curves = {"training": history[name], "validation": history.get(f"val_{name}", ())}
         for label, values in curves.items():
@@ -54,21 +54,21 @@ def plot_history(history: Mapping[str, Sequence[float]]) -> "Figure":
             axes.set_yscale("log")
         axes.set_xlabel("epoch")
         axes.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=6, steps=[1, 2, 5, 10])
-        _tidy(axes, "Learning rate" if name == "lr" else name.capitalize())
+        tidy(axes, "Learning rate" if name == "lr" else name.capitalize())
     return figure
 
 
 def plot_diagnosis(diagnosis: "Diagnosis") -> "Figure":
-    layers, figure = diagnosis.layers, _figure(10, 6.4)
+    layers, figure = diagnosis.layers, new_figure(10, 6.4)
     (forward, backward), (units, fit) = figure.subplots(2, 2)
     _scales(forward, {"output": [report.activation for report in layers]})
-    _tidy(forward, "Activation scale")
+    tidy(forward, "Activation scale")
     gradients = {
         "at the layer's output": [report.gradient for report in layers],
         "of its parameters": [report.parameter_gradient for report in layers],
     }
     _scales(backward, gradients)
-    _tidy(backward, "Gradient scale")
+    tidy(backward, "Gradient scale")
     _units(units, layers)
     _scores(fit, diagnosis.quality)
     for axes in (forward, backward, units):
@@ -110,7 +110,7 @@ def _units(axes: "Axes", layers: Sequence["LayerReport"]) -> None:
                 axes.bar_label(bars, fmt="%.0f", size=8)
     axes.set_ylim(0, 108)
     kinds = " or ".join(axes.get_legend_handles_labels()[1]) or "dead or saturated"
-    _tidy(axes, f"{kinds.capitalize()} units, %")
+    tidy(axes, f"{kinds.capitalize()} units, %")
 
 
 def _scores(axes: "Axes", quality: "Quality") -> None:
@@ -120,7 +120,7 @@ def _scores(axes: "Axes", quality: "Quality") -> None:
         bars = axes.bar(name, value if np.isfinite(value) else 0, 0.6, color=colours[name])
         axes.bar_label(bars, [f"{value:.3g}"])
     axes.margins(y=0.1)
-    _tidy(axes, "Error, %" if quality.training.error else "Loss")
+    tidy(axes, "Error, %" if quality.training.error else "Loss")
 
 
 def _label_layers(axes: "Axes", layers: Sequence["LayerReport"]) -> None:

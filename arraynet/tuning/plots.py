@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from arraynet.inspection.plots import _figure, _tidy
+from arraynet.inspection.plots import new_figure, tidy
 from arraynet.tuning.ranges import Choice, Linear, Log, NearOne, PowersOfTwo, Range, label
 from arraynet.tuning.trials import Trial, Trials, cell
 
@@ -27,7 +27,7 @@ def plot_trials(trials: Trials) -> "Figure":
     panels = 1 + len(trials.ranges)
     rows = math.ceil(panels / _COLUMNS)
     columns = math.ceil(panels / rows)
-    figure = _figure(0.8 + 2.9 * columns, 0.5 + 2.7 * rows)
+    figure = new_figure(0.8 + 2.9 * columns, 0.5 + 2.7 * rows)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for unused in grid.flat[panels:]:
         unused.remove()
@@ -57,11 +57,11 @@ def _curves(axes: "Axes", trials: Trials) -> None:
         axes.set_yscale("log")
     axes.set_xlabel("epoch")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=6)
-    _tidy(axes, "")
+    tidy(axes, "")
 
 
 def _scatter(axes: "Axes", trials: Trials, name: str, span: Range) -> None:
-    _tidy(axes, "")
+    tidy(axes, "")
     for kind, (colour, marker, size) in _STYLES.items():
         if chosen := [trial for trial in trials if _kind(trial, trials) == kind]:
             # A diverged trial has no score, so it is marked along the worse edge.
