@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from arraynet.arrays import Array, Arrays, Place, dtype_name
+from arraynet.arrays import Array, Arrays, Place, Shape, dtype_name
 from arraynet.optimizers import Optimizer
 from arraynet.training.conversion import as_array, check_finite
 
@@ -23,25 +23,32 @@ def read_only_copies(arrays: Arrays, place: Place) -> Mapping[str, Array]:
 
 def checked_like(given: Mapping[str, Any], current: Arrays, what: str, place: Place) -> Arrays:
     """Copies of the `given` arrays, if they can stand in for the `current` ones."""
+    shapes, copies = {name: tuple(old.shape) for name, old in current.items()}, {}
+    with place.active():
+        for name, array in arrays_like(given, shapes, what, place).items():
+            check_finite(array, f"{what}[{name!r}]", dtype_name(current[name]))
+            copies[name] = place.xp.astype(array, current[name].dtype, copy=True)
+    return copies
+
+
+def arrays_like(
+    given: Mapping[str, Any], shapes: dict[str, Shape], what: str, place: Place
+) -> Arrays:
+    """The `given` values as arrays, if they have these names and shapes."""
     if not isinstance(given, Mapping):
         raise TypeError(
             f"{what} must be a mapping from names to arrays, not {type(given).__name__}"
         )
-    if given.keys() != current.keys():
-        missing, unknown = sorted(current.keys() - given.keys()), sorted(given.keys() - current)
+    if given.keys() != shapes.keys():
+        missing, unknown = sorted(shapes.keys() - given.keys()), sorted(given.keys() - shapes)
         raise ValueError(
             f"{what} must have the model's names: missing {missing}, unknown {unknown}"
         )
-    copies = {}
-    with place.active():
-        for name, old in current.items():
-            label = f"{what}[{name!r}]"
-            array = as_array(given[name], label, place)
-            if array.shape != old.shape:
-                raise ValueError(f"{label} has shape {tuple(array.shape)}, not {tuple(old.shape)}")
-            check_finite(array, label, dtype_name(old))
-            copies[name] = place.xp.astype(array, old.dtype, copy=True)
-    return copies
+    arrays = {name: as_array(given[name], f"{what}[{name!r}]", place) for name in shapes}
+    for name, shape in shapes.items():
+        if (found := tuple(arrays[name].shape)) != shape:
+            raise ValueError(f"{what}[{name!r}] has shape {found}, not {shape}")
+    return arrays
 
 
 def shares_slots(old: Optimizer, new: Optimizer) -> bool:

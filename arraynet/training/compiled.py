@@ -61,20 +61,28 @@ class CompiledEngine:
 
     def bind(
         self, step: Step, task: Task, feeds: Mapping[str, Feed], steps: Steps
-    ) -> Callable[[], Arrays] | None:
-        """`run`, ready to be called again and again, where the back end and the code allow."""
-        if not self.always_compiles(step):
+    ) -> Callable[[], Arrays | None] | None:
+        """`run`, ready to be called again and again, where the back end and the code allow.
+
+        A call gives None, and does nothing, once the user's code may have changed its meaning.
+        """
+        self._adopt(step.recipe)
+        bindings = self._user_code and self._user_code.bindings
+        if bindings and not bindings.unchanged():
             return None
         program, assigns = self._program(step, task, feeds, steps)
         if not isinstance(program, Bindable):
             return None
         bound = program.bind(feeds, steps)
 
-        def assigning() -> Arrays:
-            self._known = None
+        def guarded() -> Arrays | None:
+            if bindings and not bindings.unchanged():
+                return None
+            if assigns:
+                self._known = None
             return bound()
 
-        return assigning if assigns else bound
+        return guarded if assigns or bindings else bound
 
     def always_compiles(self, step: Step) -> bool:
         self._adopt(step.recipe)
@@ -87,11 +95,12 @@ class CompiledEngine:
         self._adopt(step.recipe)
         key = task, steps.rows, *[(name, feed.form()) for name, feed in feeds.items()]
         entry = self._programs.pop(key, None)
-        if entry is None or self._user_code:
+        if (self._user_code and not self._user_code.is_traced(key)) or entry is None:
             formula = functools.partial(self._outputs, step, task, feeds, steps.rows)
             if self._user_code:
                 # One trace is true to one step, whatever the code reads.
-                graph = self._user_code.trace(formula, twice=entry is None or steps.repeats > 1)
+                twice = entry is None or steps.repeats > 1
+                graph = self._user_code.trace(key, formula, twice=twice)
             else:
                 graph = graph_of(formula())
             if entry is None or entry[0] != graph:

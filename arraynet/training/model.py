@@ -1,6 +1,5 @@
 """The model: the library's only mutable object."""
 
-import math
 import os
 import secrets
 from collections.abc import Iterable, Mapping
@@ -9,22 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from arraynet.arrays import Array, Arrays, Place, to_numpy
-from arraynet.compiler.interface import Feed, Steps
+from arraynet.arrays import Array, Arrays, Place
 from arraynet.layers import Layer
 from arraynet.losses import Loss
 from arraynet.optimizers import Optimizer
 from arraynet.settings import whole_number
+from arraynet.training import own_loop
 from arraynet.training.assignment import checked_like, read_only_copies, shares_slots
 from arraynet.training.batches import ArrayData, BatchSource, StreamData
 from arraynet.training.building import initialize, standardized, standardizer
 from arraynet.training.callbacks import Callback
 from arraynet.training.conversion import as_array
 from arraynet.training.fitting import (
-    DivergenceError,
     Fit,
     check_options,
-    learning_rates,
     mean_scores,
 )
 from arraynet.training.history import History
@@ -212,39 +209,24 @@ class Model:
     def train_step(self, x: Any, y: Any, *, sample_weight: Any = None) -> float:
         """Take one step on one batch, and return its loss. Weights are used as given."""
         task = Step.train_if_finite
-        key = replay_key(task, x, y) if sample_weight is None and y is not None else None
-        if self._built and self._built[1].remembers(key):
-            schema, runner = self._built
-            with schema.place.active():
-                targets = schema.targets(self.loss, y, "y").array
-            losses = runner.replay(key, "loss", x, targets, learning_rates(runner).array)
-            if losses is not None:
-                return _finite_loss(losses)
-        runner, examples = self._batch(x, y, sample_weight)
-        feeds, steps = examples.feeds | {"lr": learning_rates(runner)}, Steps(examples.rows)
-        losses = runner.run(task, feeds, steps)["loss"]
-        runner.remember(self._if_replayable(key, feeds["x"]), task, feeds, steps)
-        return _finite_loss(losses)
+        return own_loop.run_batch(task, self._built, self._batch, x, y, sample_weight)[0]
 
     def gradients(self, x: Any, y: Any, *, sample_weight: Any = None) -> tuple[float, Arrays]:
         """The loss and the gradients, L2 included, from a training-mode pass.
 
         It draws fresh dropout masks and updates BatchNorm's statistics, but not the parameters.
         """
-        runner, examples = self._batch(x, y, sample_weight)
-        results = runner.run(Step.gradients, examples.feeds, Steps(examples.rows))
-        xp = runner.step.place.xp
-        return _finite_loss(results["loss"]), {
-            name: xp.reshape(results[f"grads/{name}"], param.shape)
-            for name, param in runner.variables.params.items()
+        task = Step.gradients
+        loss, results = own_loop.run_batch(task, self._built, self._batch, x, y, sample_weight)
+        schema, runner = self._require_built()
+        return loss, {
+            name: schema.place.xp.reshape(results[f"grads/{name}"], shape)
+            for name, shape in runner.param_shapes.items()
         }
 
     def apply_gradients(self, grads: Mapping[str, Any]) -> None:
         """Clip the gradients if `clip_norm` is set, and let the optimizer take a step."""
-        schema, runner = self._require_built()
-        grads = checked_like(grads, runner.variables.params, "grads", schema.place)
-        feeds = {f"grads/{name}": Feed(g, schema.dtype, "whole") for name, g in grads.items()}
-        runner.run(Step.apply_gradients, feeds | {"lr": learning_rates(runner)}, Steps(1))
+        own_loop.apply_gradients(*self._require_built(), grads)
 
     def __call__(self, x: Any) -> Array:
         """The net's raw outputs, in inference mode."""
@@ -316,10 +298,6 @@ class Model:
     def _runner_checks(self) -> bool:
         return self._built is not None and self._built[1].checks_feeds
 
-    def _if_replayable(self, key: Any, x: Feed) -> Any:
-        """The key, unless values like those of `x` need more checks than a run makes."""
-        return key if x.dtype == self._require_built()[0].dtype else None
-
     def _require_built(self) -> tuple[Schema, Runner]:
         if self._built is None:
             raise ValueError("the model has no parameters yet. Call fit or build first.")
@@ -369,23 +347,11 @@ class Model:
     def _infer(self, task: Task, x: Any) -> Array:
         schema, runner = self._require_built()
         key = replay_key(task, x)
-        if (replayed := runner.replay(key, "y", x)) is not None:
+        if (replayed := runner.replay(key, lambda out: out["y"][: len(x)].copy(), x)) is not None:
             return replayed
         with schema.place.active():
             feed = schema.inputs(self.net, x, runner_checks=runner.checks_feeds)
             if rows := feed.array.shape[0]:
-                return runner.map_rows(task, {"x": feed}, rows, key=self._if_replayable(key, feed))[
-                    "y"
-                ]
+                return runner.map_rows(task, {"x": feed}, rows, key=key)["y"]
             blank = schema.place.put(np.zeros((1, *schema.input_shape)), schema.dtype)
             return self._infer(task, blank)[:0, ...]
-
-
-def _finite_loss(losses: Array) -> float:
-    loss = float(to_numpy(losses)[0])
-    if not math.isfinite(loss):
-        raise DivergenceError(
-            f"training diverged: this batch's loss is {loss}, so it has changed no weight. Lower "
-            "the learning rate, standardize the data, or set clip_norm."
-        )
-    return loss

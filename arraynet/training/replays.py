@@ -16,16 +16,17 @@ class Replay(NamedTuple):
     """A run that is bound to arrays of its own. Filling them is quicker than binding new ones."""
 
     inputs: list[Array]
-    run: Callable[[], Arrays]
+    run: Callable[[], Arrays | None]
 
 
-def replay_key(task: object, x: Any, y: Any = None) -> tuple[Any, ...] | None:
+def replay_key(task: object, *arrays: Any) -> tuple[Any, ...] | None:
     """What decides every check on these arguments, other than the checks on their values."""
-    if type(x) is not np.ndarray or x.nbytes > _MOST_BYTES:
-        return None
-    if y is None:
-        return task, x.shape, x.dtype
-    return (task, x.shape, x.dtype, y.shape, y.dtype) if type(y) is np.ndarray else None
+    key: tuple[Any, ...] = (task,)
+    for array in arrays:
+        if type(array) is not np.ndarray or array.nbytes > _MOST_BYTES:
+            return None
+        key += array.shape, array.dtype
+    return key
 
 
 def with_own_arrays(feeds: Mapping[str, Feed]) -> dict[str, Feed]:

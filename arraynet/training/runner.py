@@ -5,10 +5,11 @@ import os
 import threading
 import traceback
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from arraynet.arrays import Array, Arrays, Place
+from arraynet.arrays import Arrays, Place
 from arraynet.compiler.interface import CompileError, Feed, Machine, NotFiniteError, Steps
 from arraynet.training.conversion import check_finite
 from arraynet.training.eager import EagerEngine, exact_blocks
@@ -20,9 +21,12 @@ from arraynet.training.variables import Variables
 if TYPE_CHECKING:
     from arraynet.training.compiled import CompiledEngine
 
+Kept = TypeVar("Kept")
+
 
 class Runner:
     def __init__(self, step: Step, variables: Variables, compile: bool | None) -> None:
+        self.param_shapes = {name: tuple(p.shape) for name, p in variables.params.items()}
         self._step = step
         self._replays: dict[Any, Replay] = {}
         self._must_compile = compile is True
@@ -44,7 +48,7 @@ class Runner:
 
     @property
     def checks_feeds(self) -> bool:
-        """Whether a run refuses an "x" that is not finite, which spares a pass over it."""
+        """Whether a run refuses a feed that is not finite, which spares a pass over it."""
         engine = self._engine
         return not isinstance(engine, EagerEngine) and engine.always_compiles(self._step)
 
@@ -71,7 +75,7 @@ class Runner:
             try:
                 return self._engine.run(self.step, task, feeds, steps)
             except NotFiniteError:
-                check_finite(feeds["x"].array, "x", feeds["x"].dtype)  # to say where
+                _say_where(feeds)
                 raise
             except CompileError as error:
                 if self._must_compile:
@@ -102,7 +106,9 @@ class Runner:
     def remember(self, key: Any, task: Task, feeds: dict[str, Feed], steps: Steps) -> None:
         """Prepare to `replay` this run, unless `key` is None."""
         with self._lock:
-            if key is None or isinstance(self._engine, EagerEngine):
+            # Indices need more checks than a run makes.
+            takes_indices = "x" in feeds and feeds["x"].dtype != self.step.dtype
+            if key is None or takes_indices or isinstance(self._engine, EagerEngine):
                 return
             if len(self._replays) >= MOST_REPLAYS:
                 self._replays = {}
@@ -113,10 +119,11 @@ class Runner:
     def remembers(self, key: Any) -> bool:
         return key in self._replays
 
-    def replay(self, key: Any, result: str, *values: Any) -> Array | None:
-        """One result of a remembered run, on these values of its feeds.
+    def replay(self, key: Any, keep: Callable[[Arrays], Kept], *values: Any) -> Kept | None:
+        """A remembered run on these values of its feeds. `keep` copies from its results.
 
-        None if there is no such run, or a value is not finite: `run` then gives the error.
+        None if there is no such run, it is out of date, or a value is not finite: `run` then
+        gives the results or the error.
         """
         with self._lock:
             if (replay := self._replays.get(key)) is None:
@@ -124,9 +131,16 @@ class Runner:
             for array, value in zip(replay.inputs, values, strict=True):
                 array[...] = value
             try:
-                return replay.run()[result][: len(values[0])].copy()
+                results = replay.run()
             except NotFiniteError:
                 return None
+            return None if results is None else keep(results)
+
+
+def _say_where(feeds: dict[str, Feed]) -> None:
+    for name, feed in feeds.items():
+        group, _, key = name.partition("/")
+        check_finite(feed.array, f"{group}[{key!r}]" if key else name, feed.dtype)
 
 
 def _back_end(place: Place, compile: bool | None) -> type[Machine] | None:

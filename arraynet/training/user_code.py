@@ -4,7 +4,7 @@ import dataclasses
 import pickle
 import random
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -18,6 +18,7 @@ from arraynet.layers import Context, Layer
 from arraynet.layers.base import describe
 from arraynet.losses import Loss
 from arraynet.optimizers import Optimizer
+from arraynet.training.purity import Bindings
 
 Formula = Callable[[], dict[str, Any]]
 """Runs a step on fresh symbols, and gives its outputs."""
@@ -38,8 +39,18 @@ def user_parts(part: object) -> Iterator[object]:
 class UserCode:
     def __init__(self, parts: list[object]) -> None:
         self._parts = parts
+        self.bindings = Bindings(parts)
+        self._traced: set[Hashable] = set()
 
-    def trace(self, formula: Formula, *, twice: bool) -> Graph:
+    def is_traced(self, key: Hashable) -> bool:
+        """Whether the last trace under this key still holds. Ask before each `trace`."""
+        if not self.bindings.unchanged():
+            self._traced = set()
+            if self.bindings.are_known:
+                self.bindings = Bindings(self._parts)
+        return key in self._traced
+
+    def trace(self, key: Hashable, formula: Formula, *, twice: bool) -> Graph:
         """The formula's graph, if it has just one. Global random generators are left as found."""
         graph = graph_of(self._run(formula))
         if twice and graph != graph_of(self._run(formula)):
@@ -47,6 +58,7 @@ class UserCode:
                 f"{self._unsteady_part(formula)} cannot be compiled: it gives a different result "
                 "each time it runs. Draw random numbers from ctx.random, and count with ctx.step"
             )
+        self._traced.add(key)
         return graph
 
     def _run(self, formula: Formula) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import arraynet as an
-from tests.support import assert_same, make_model
+from arraynet.compiler.cpu import programs
+from tests.support import assert_close, assert_same, classification, make_model
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it sets an interval timer")
 
@@ -58,3 +59,15 @@ def test_ctrl_c_stops_at_a_whole_step_and_training_can_go_on(compile, delay, tmp
     for each in (model, an.load(tmp_path / "model.safetensors"), twin):
         train(each, 1)
         assert_same(each.params | each.state, model.params | model.state)
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_a_long_prediction_is_cut_into_native_calls_that_cover_every_row(threads, monkeypatch):
+    monkeypatch.setenv("ARRAYNET_NUM_THREADS", threads)
+    monkeypatch.setattr(programs, "_LONGEST_CALL", 1)
+    calls, start = [], programs._start
+    monkeypatch.setattr(programs, "_start", lambda *given: calls.append(start(*given)))
+    x = classification(rows=256 * 10 + 5)[0]
+    found, expected = (make_model(compile=compile).build(x)(x) for compile in (True, False))
+    assert len(calls) > 10 / int(threads)
+    assert_close(found, expected)
