@@ -4,7 +4,8 @@
     python -m asv_benchmarks.peers --jobs train --nets tiny mnist 17 18
     python -m asv_benchmarks.peers --device cuda
 
-A number stands for the random network of that seed. CUPY_TF32=1 lets every library use TF32.
+A number stands for the random network of that seed, and "odd" for all the odd shapes.
+CUPY_TF32=1 lets every library use TF32.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 
 from ..suite import devices
-from ..suite.networks import HUGE, NETWORKS, random_network, square
+from ..suite.networks import HUGE, NETWORKS, ODD, random_network, square
 from . import tf32, timing
 from .timing import Contender
 
@@ -48,6 +49,7 @@ PEERS = {
     },
     "cuda": {"train": ["uncompiled", "jax", "torch", "torch-graph"], "crossover": []},
 }
+NAMED = NETWORKS | {"huge": HUGE} | ODD
 CROSSOVER_SIZES = (16, 32, 64, 128, 256, 512, 1024)
 VERSIONED = ("numpy", "llvmlite", "jax", "torch", "onnxruntime", "scikit-learn")
 
@@ -100,14 +102,14 @@ def compare(workers, job, networks, peers, device, rounds):
     unit, names = JOBS[job][1], ["arraynet", *peers]
     rivals = [name for name in peers if CONTENDERS[name].library != "arraynet"] or peers
     print(f"\n{job}, in {unit}" + (" (first epoch's loss)" if job in ("train", "start") else ""))
-    print(f"{'':8}" + "".join(f"{name:>19}" for name in names) + "   speed-up")
+    print(f"{'':15}" + "".join(f"{name:>19}" for name in names) + "   speed-up")
     ratios = []
     for label, network in networks.items():
         best = race(workers, job, network, names, device, rounds)
         fastest = min(rivals, key=lambda name: best[name].seconds)
         ratios.append(best[fastest].seconds / best["arraynet"].seconds)
         cells = "".join(f"{_cell(best[name], unit):>19}" for name in names)
-        print(f"{label:8}{cells}   {ratios[-1]:.2f}x {fastest}", flush=True)
+        print(f"{label:15}{cells}   {ratios[-1]:.2f}x {fastest}", flush=True)
     mean = statistics.geometric_mean(ratios)
     print(f"speed-up: geometric mean {mean:.2f}x, least {min(ratios):.2f}x", flush=True)
 
@@ -157,22 +159,23 @@ def parse(arguments):
     peers = list(CONTENDERS)[1:]
     parser.add_argument("--device", choices=PEERS, default="cpu")
     parser.add_argument("--jobs", nargs="+", choices=[*JOBS, "crossover"], help="default: all")
-    parser.add_argument("--nets", nargs="+", help=f"seeds, or of: {' '.join(NETWORKS)} huge")
+    parser.add_argument("--nets", nargs="+", help=f"seeds, or of: {' '.join(NAMED)}")
     parser.add_argument("--peers", nargs="+", metavar="PEER", help=f"of: {' '.join(peers)}")
     parser.add_argument("--rounds", type=int, default=1, help="each contender keeps its best")
     options = parser.parse_args(arguments)
 
-    jobs, named = PEERS[options.device], NETWORKS | {"huge": HUGE}
+    jobs = PEERS[options.device]
     options.jobs = options.jobs or list(jobs)
     for job in options.jobs:
         if job not in jobs:
             parser.error(f"with --device {options.device} the jobs are {', '.join(jobs)}")
         if odd := set(options.peers or ()) - {*jobs[job], "uncompiled"}:
             parser.error(f"{min(odd)} takes no part in {job} on {options.device}")
-    labels = options.nets or (named if options.device == "cuda" else NETWORKS)
-    if odd := [label for label in labels if label not in named and not label.isdecimal()]:
-        parser.error(f"{odd[0]} is neither a seed nor one of {', '.join(named)}")
-    options.nets = {label: named.get(label) or random_network(int(label)) for label in labels}
+    labels = options.nets or [*NETWORKS, *["huge"] * (options.device == "cuda")]
+    labels = [name for label in labels for name in (ODD if label == "odd" else [label])]
+    if odd := [label for label in labels if label not in NAMED and not label.isdecimal()]:
+        parser.error(f"{odd[0]} is neither a seed nor one of {', '.join(NAMED)}")
+    options.nets = {label: NAMED.get(label) or random_network(int(label)) for label in labels}
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     try:
@@ -189,7 +192,7 @@ def main(arguments):
     os.environ.setdefault("JAX_PLATFORMS", options.device)
     describe_machine(options.device)
     for label, network in options.nets.items():
-        print(f"{label:8}{network}")
+        print(f"{label:15}{network}")
     workers = Workers()
     try:
         for job in options.jobs:

@@ -11,12 +11,22 @@ import optax
 from ..suite.networks import LEARNING_RATE
 from . import tf32
 
+ACTIVATIONS = {
+    "ReLU": jax.nn.relu,
+    "LeakyReLU": jax.nn.leaky_relu,
+    "Tanh": jnp.tanh,
+    "Sigmoid": jax.nn.sigmoid,
+    "GELU": partial(jax.nn.gelu, approximate=False),
+    "SiLU": jax.nn.silu,
+}
+
 
 def initial(network):
     """The parameters and the running statistics of each block, as NumPy arrays."""
     random = np.random.default_rng(0)
     inputs = network.sample[-1], *network.channels
-    shapes = [(3, 3, *pair) for pair in zip(inputs, network.channels, strict=False)]
+    window = network.kernel, network.kernel
+    shapes = [(*window, *pair) for pair in zip(inputs, network.channels, strict=False)]
     sizes = network.dense_inputs(), *network.widths, network.classes
     shapes += [sizes[i : i + 2] for i in range(len(sizes) - 1)]
     params, statistics = [], []
@@ -54,7 +64,7 @@ def forward(network, params, statistics, x, step=None):
         moved.append(running)
         if position == len(params) - 1:
             break
-        x = getattr(jax.nn, network.activation.lower())(x)
+        x = ACTIVATIONS[network.activation](x)
         if convolves:
             rows, down, across = len(x), x.shape[1] // 2, x.shape[2] // 2
             x = x[:, : 2 * down, : 2 * across].reshape(rows, down, 2, across, 2, -1).max((2, 4))

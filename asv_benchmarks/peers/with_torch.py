@@ -14,7 +14,7 @@ def module(network):
     layers, inputs = [], network.sample[-1]
     activation = getattr(nn, network.activation)
     for channels in network.channels:
-        layers += [nn.Conv2d(inputs, channels, 3, padding=1)]
+        layers += [nn.Conv2d(inputs, channels, network.kernel, padding=network.kernel // 2)]
         layers += [nn.BatchNorm2d(channels)] if network.batch_norm else []
         layers += [activation(), nn.MaxPool2d(2)]
         inputs = channels

@@ -23,7 +23,9 @@ class Network(NamedTuple):
     dropout: float = 0.0
     batch_norm: bool = True
     channels: tuple[int, ...] = ()
-    """Of the blocks before those: 3 x 3 padded Conv2D, BatchNorm, the activation, MaxPool2D(2)."""
+    """Of the blocks before those: padded Conv2D, BatchNorm, the activation and MaxPool2D(2)."""
+    kernel: int = 3
+    """The side of each Conv2D's kernel, which is odd."""
     activation: str = "ReLU"
     """Its name in both arraynet and PyTorch."""
     dtype: str = "float32"
@@ -43,7 +45,8 @@ class Network(NamedTuple):
         layers = []
         activation = [an.BatchNorm()] * self.batch_norm + [getattr(an, self.activation)()]
         for channels in self.channels:
-            layers += [an.Conv2D(channels, 3, padding="same"), *activation, an.MaxPool2D(2)]
+            convolution = an.Conv2D(channels, self.kernel, padding="same")
+            layers += [convolution, *activation, an.MaxPool2D(2)]
         layers += [an.Flatten()] if self.channels else []
         for width in self.widths:
             layers += [an.Dense(width), *activation]
@@ -60,7 +63,10 @@ class Network(NamedTuple):
         return height * width * self.channels[-1]
 
     def __str__(self):
-        sizes = ["x".join(map(str, self.sample)), *(f"conv{c}" for c in self.channels)]
+        sizes = [
+            "x".join(map(str, self.sample)),
+            *(f"conv{self.kernel}x{c}" for c in self.channels),
+        ]
         sizes += map(str, (*self.widths, self.classes))
         parts = ["-".join(sizes), *["BatchNorm"] * self.batch_norm, self.activation]
         parts += [f"dropout {self.dropout}"] if self.dropout else []
@@ -79,6 +85,24 @@ NETWORKS = {
 }
 HUGE = Network((4096,), (4096, 4096), classes=10, batch=4096, steps=8, dropout=0.2)
 """For a GPU only."""
+
+_MIDDLING = Network((77,), (190, 75), classes=5, batch=96, steps=400, dropout=0.1)
+ODD = {
+    "batch-2": _MIDDLING._replace(batch=2, steps=2000, batch_norm=False),
+    "batch-8192": _MIDDLING._replace(batch=8192, steps=12),
+    "50-layers": _MIDDLING._replace(widths=(48,) * 50, steps=100),
+    "1000-classes": _MIDDLING._replace(classes=1000, steps=150),
+    "20000-features": _MIDDLING._replace(sample=(20000,), steps=16),
+    "float64": _MIDDLING._replace(dtype="float64"),
+    **{
+        name.lower(): _MIDDLING._replace(activation=name)
+        for name in ("ReLU", "LeakyReLU", "Tanh", "Sigmoid", "GELU", "SiLU")
+    },
+    "conv-colour": Network((32, 32, 3), (64,), 10, batch=32, steps=20, channels=(24, 48, 64)),
+    "conv-5x5": Network((40, 24, 2), (50,), 4, batch=48, steps=20, channels=(10, 20), kernel=5),
+    "conv-large": Network((96, 96, 3), (32,), 6, batch=8, steps=12, channels=(32, 32, 64)),
+}
+"""Each takes one thing to an extreme, or varies it."""
 
 
 def square(size):
