@@ -214,7 +214,8 @@ class _Lowering:
             return None
         for count in (n for n in range(_MOST_PARTIAL_PRODUCTS, 1, -1) if depth % n == 0):
             lefts = a.reshape((a.shape[0], count, depth // count))
-            if lefts and (lefts := lefts.permute([1, 0, 2])).access():
+            # The stack must need no copy of the operand that the whole product would not.
+            if lefts and ((lefts := lefts.permute([1, 0, 2])).access() or not a.access()):
                 return self._stacked(lefts, self._reshape(b, (count, depth // count, columns)))
         return None
 
