@@ -5,6 +5,7 @@ order and masks everywhere. The stream is part of the saved format: changing any
 step below changes how saved models resume.
 """
 
+import functools
 import math
 from enum import IntEnum
 from typing import Any, Self, TypeAlias
@@ -63,6 +64,15 @@ def _fold(key: Key, number: Scalar) -> Key:
     return low, _mix(key[1] + low + (number >> 32)) & _WORD
 
 
+@functools.lru_cache(maxsize=4096)
+def _label(path: tuple[int, ...], draw: int) -> int:
+    """These are known before tracing, so they are reduced to one number in plain Python."""
+    label: Key = (_GOLDEN, len(path))
+    for number in (*path, draw):
+        label = _fold(label, number)
+    return int(label[0] << 30 ^ label[1])
+
+
 class Stream:
     """The random numbers of one layer in one step. Each draw is independent of the others.
 
@@ -90,12 +100,8 @@ class Stream:
         return self._hashed(shape, self._next_key())
 
     def _next_key(self) -> Key:
-        # The path is known before tracing, so it is reduced to one number in plain Python.
-        label: Key = (_GOLDEN, len(self._path))
-        for number in (*self._path, self._draws):
-            label = _fold(label, number)
+        offset, twist = _fold(self._key, _label(self._path, self._draws))
         self._draws += 1
-        offset, twist = _fold(self._key, label[0] << 30 ^ label[1])
         return _signed(offset), _signed(twist)
 
     def _hashed(self, shape: Shape, key: Key) -> Array:

@@ -54,10 +54,19 @@ class Context(NamedTuple):
         random = Stream.start(seed, purpose, step, place, dtype)
         return cls(place.xp, place.device, getattr(place.xp, dtype), training, step, random)
 
-    def child(self, position: int, **changes: Any) -> Self:
+    def child(
+        self,
+        position: int,
+        initializer: Initializer | None = None,
+        needs_input_gradient: bool | None = None,
+    ) -> Self:
         """The context of the layer at `position` inside this one."""
-        path = join_path(self.path, position)
-        return self._replace(random=self.random.child(position), path=path, **changes)
+        # `_replace` is so slow that it shows in an uncompiled step.
+        *same, random, path, own_initializer, needs, peers = self
+        initializer = initializer or own_initializer
+        needs = needs if needs_input_gradient is None else needs_input_gradient
+        path = join_path(path, position)
+        return self._make((*same, random.child(position), path, initializer, needs, peers))
 
 
 class Layer(ABC):

@@ -46,7 +46,8 @@ class Sequential(Layer):
         for i, layer in enumerate(self.layers):
             x, own_saved, own_state = layer.forward(params_of[i], state_of[i], x, ctx.child(i))
             saved.append(own_saved)
-            new_state.update(_prefixed(i, own_state))
+            if own_state:
+                new_state |= _prefixed(i, own_state)
         return x, saved, new_state
 
     def backward(self, params: Arrays, saved: Any, dy: Array, ctx: Context) -> Backward:
@@ -56,7 +57,8 @@ class Sequential(Layer):
         for i in reversed(range(0 if ctx.needs_input_gradient else first, len(self.layers))):
             child = ctx.child(i, needs_input_gradient=ctx.needs_input_gradient or i > first)
             dy, own_grads = self.layers[i].backward(params_of[i], saved[i], dy, child)
-            grads.update(_prefixed(i, own_grads))
+            if own_grads:
+                grads |= _prefixed(i, own_grads)
         return dy, grads
 
     def by_layer(self, arrays: Arrays) -> list[Arrays]:
