@@ -11,7 +11,6 @@ import itertools
 import statistics
 import tempfile
 import time
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -187,10 +186,7 @@ def evaluate(s):
 def _with_own_layer(timed, s):
     import arraynet as an
 
-    @dataclass(frozen=True)
-    class Softsign(an.Layer):
-        def forward(self, params, state, x, ctx):
-            return x / (1 + ctx.xp.abs(x)), None, state
+    from .suite.training import Softsign
 
     layers = (Softsign() if layer == an.ReLU() else layer for layer in s.model.net.layers)
     s.retrained(net=an.Sequential(*layers))

@@ -32,13 +32,13 @@ class MissingClassError(ValueError):
 
 
 def built_in_classes() -> Mapping[str, type]:
-    """The package's own layers, losses and so on."""
+    """The package's own public layers, losses and so on."""
     found: dict[str, type] = {}
     pending: list[type] = [*_KINDS, objectives.BatchObjective, poisson.PoissonDeviance]
     while pending:
         cls = pending.pop()
         pending += cls.__subclasses__()
-        if _is_built_in(cls) and not inspect.isabstract(cls):
+        if _is_built_in(cls) and not (inspect.isabstract(cls) or cls.__name__.startswith("_")):
             found[cls.__name__] = cls
     return found
 

@@ -62,11 +62,9 @@ class Context(NamedTuple):
     ) -> Self:
         """The context of the layer at `position` inside this one."""
         # `_replace` is so slow that it shows in an uncompiled step.
-        *same, random, path, own_initializer, needs, peers = self
-        initializer = initializer or own_initializer
-        needs = needs if needs_input_gradient is None else needs_input_gradient
-        path = join_path(path, position)
-        return self._make((*same, random.child(position), path, initializer, needs, peers))
+        needs = self.needs_input_gradient if needs_input_gradient is None else needs_input_gradient
+        own = self.random.child(position), join_path(self.path, position)
+        return type(self)(*self[:5], *own, initializer or self.initializer, needs, self.peers)
 
 
 class Layer(ABC):

@@ -42,7 +42,8 @@ class Sequential(Layer):
 
     def forward(self, params: Arrays, state: Arrays, x: Array, ctx: Context) -> Forward:
         params_of, state_of = self.by_layer(params), self.by_layer(state)
-        saved, new_state = [], {}
+        saved: list[Any] = []
+        new_state: Arrays = {}
         for i, layer in enumerate(self.layers):
             x, own_saved, own_state = layer.forward(params_of[i], state_of[i], x, ctx.child(i))
             saved.append(own_saved)
@@ -51,7 +52,8 @@ class Sequential(Layer):
         return x, saved, new_state
 
     def backward(self, params: Arrays, saved: Any, dy: Array, ctx: Context) -> Backward:
-        params_of, grads = self.by_layer(params), {}
+        params_of = self.by_layer(params)
+        grads: Arrays = {}
         # Nothing before the first layer with parameters has a use for a gradient.
         first = next((i for i, own in enumerate(params_of) if own), len(self.layers))
         for i in reversed(range(0 if ctx.needs_input_gradient else first, len(self.layers))):

@@ -3,7 +3,7 @@
 import functools
 
 from .devices import DEVICES, put, require
-from .networks import NETWORKS
+from .networks import NETWORKS, ODD
 
 
 class Timed:
@@ -21,5 +21,6 @@ def axes(**more):
 def workload(name, device, steps=None):
     """A network and its data on the device, for `steps` batches or a quarter of its epoch."""
     require(device)
-    network = NETWORKS[name]._replace(steps=steps or NETWORKS[name].steps // 4)
+    network = (NETWORKS | ODD)[name]
+    network = network._replace(steps=steps or network.steps // 4)
     return network, *(put(array, device) for array in network.data())

@@ -162,7 +162,7 @@ def test_every_built_in_class_saves(name, path):
     assert_same(everything(an.load(path)), everything(model))
 
 
-def test_importing_the_package_defines_every_built_in_class():
+def test_a_new_process_knows_every_built_in_class():
     """Otherwise a file would load only in a process that happened to import its classes."""
     for module in pkgutil.iter_modules(an.__path__):
         if not module.ispkg and module.name != "distributed":
