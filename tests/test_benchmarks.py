@@ -12,7 +12,7 @@ from asv_benchmarks.suite.networks import Network
 NETWORKS = [
     Network((5,), (7, 6), 3, batch=8, steps=2, dropout=0.5, activation="Tanh", dtype="float64"),
     Network((6, 6, 2), (5,), 3, batch=8, steps=2, channels=(3, 4), dtype="float64"),
-    Network((7, 6, 1), (), 3, 8, 2, channels=(2,), kernel=5, activation="GELU", dtype="float64"),
+    Network((3, 3, 1), (), 3, 8, 2, channels=(2,), kernel=5, activation="GELU", dtype="float64"),
 ]
 
 

@@ -81,6 +81,9 @@ class Machine(Protocol):
     def read(self) -> dict[str, Any]:
         """Copies of all the state."""
 
+    def read_later(self) -> tuple[Callable[[], dict[str, Any]], bool]:
+        """What `read` gives now, for when it is wanted, and whether it is known to be finite."""
+
     def counter(self, name: str) -> int:
         """One of the Python ints, without the cost of reading the rest."""
 

@@ -14,7 +14,7 @@ from arraynet.compiler.tracing import TRACED, array_input, graph_of, number_inpu
 from arraynet.training.eager import exact_blocks
 from arraynet.training.step import Recipe, Step, Task
 from arraynet.training.user_code import UserCode, user_parts
-from arraynet.training.variables import COUNTERS, Variables
+from arraynet.training.variables import COUNTERS, Bookmark, Variables
 
 _MOST_PROGRAMS = 32
 _FEWEST_BLOCK_ROWS = 16
@@ -26,6 +26,7 @@ class CompiledEngine:
         self._machine: Machine | None = None
         self._known: Variables | None = variables
         """The machine's state, unless a step has changed it since it was last read."""
+        self._bookmark: Bookmark | None = None
         self._forms = _forms(variables)
         self._recipe: Recipe | None = None
         self._user_code: UserCode | None = None
@@ -43,20 +44,29 @@ class CompiledEngine:
     def variables(self, variables: Variables) -> None:
         if self._machine is not None and _forms(variables) == self._forms:
             held = self._known.flat() if self._known else {}
-            self._known = None
+            self._known = self._bookmark = None
             self._machine.write({k: v for k, v in variables.flat().items() if v is not held.get(k)})
         else:
             self._machine, self._forms, self._programs = None, _forms(variables), {}
-        self._known = variables
+        self._known, self._bookmark = variables, None
 
     @property
     def updates(self) -> int:
         return self._machine.counter("updates") if self._machine else self.variables.slots.step
 
+    def bookmark(self) -> Bookmark:
+        if self._bookmark is None and (known := self._known):
+            self._bookmark = Bookmark(lambda: known)
+        elif self._bookmark is None:
+            assert self._machine is not None
+            read, is_finite = self._machine.read_later()
+            self._bookmark = Bookmark(lambda: Variables.from_flat(read()), is_finite)
+        return self._bookmark
+
     def run(self, step: Step, task: Task, feeds: Mapping[str, Feed], steps: Steps) -> Arrays:
         program, assigns = self._program(step, task, feeds, steps)
         if assigns:
-            self._known = None
+            self._known = self._bookmark = None
         return program.run(feeds, steps)
 
     def bind(
@@ -79,7 +89,7 @@ class CompiledEngine:
             if bindings and not bindings.unchanged():
                 return None
             if assigns:
-                self._known = None
+                self._known = self._bookmark = None
             return bound()
 
         return guarded if assigns or bindings else bound

@@ -3,7 +3,7 @@
 from arraynet.arrays import Array, Arrays, Namespace, cast, take_rows
 from arraynet.compiler.interface import Feed, Steps
 from arraynet.training.step import Step, Task
-from arraynet.training.variables import Variables
+from arraynet.training.variables import Bookmark, Variables
 
 
 def exact_blocks(rows: int, start: int, size: int = 1024) -> list[Steps]:
@@ -19,6 +19,10 @@ class EagerEngine:
     @property
     def updates(self) -> int:
         return int(self.variables.slots.step)
+
+    def bookmark(self) -> Bookmark:
+        variables = self.variables
+        return Bookmark(lambda: variables)
 
     def blocks(self, step: Step, feeds: dict[str, Feed], rows: int, start: int) -> list[Steps]:
         return exact_blocks(rows, start)

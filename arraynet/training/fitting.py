@@ -111,19 +111,19 @@ class Fit:
             bar = stack.enter_context(
                 tqdm(total=steps and steps * epochs, unit="step", disable=history.rank > 0 or quiet)
             )
-            sound = self._runner.variables, model.epochs
+            sound = self._runner.bookmark(), model.epochs
             for _ in range(epochs):
-                start = self._runner.variables, model.epochs
+                start = self._runner.bookmark(), model.epochs
                 try:
                     with self._runner.step.place.active():
                         scores = self._epoch(bar)
                 except NotFiniteError:
                     if isinstance(self._data, ArrayData):
-                        self._runner.variables, model.epochs = start
+                        self._runner.variables, model.epochs = start[0].read(), start[1]
                     raise
                 except DivergenceError as cause:
                     epoch = model.epochs + 1
-                    self._runner.variables, model.epochs = sound
+                    self._runner.variables, model.epochs = sound[0].read(), sound[1]
                     raise DivergenceError(
                         f"training diverged in epoch {epoch}: {cause}. The model is back at the "
                         f"start of epoch {model.epochs + 1}. Lower the learning rate, standardize "
@@ -133,11 +133,12 @@ class Fit:
                 sound = start
                 model.epochs += 1
                 history.record(scores)
-                bar.set_postfix({"epoch": model.epochs, **scores}, refresh=False)
+                if not bar.disable:
+                    bar.set_postfix({"epoch": model.epochs, **scores}, refresh=False)
                 optimizer = model.optimizer
                 stop = [callback.on_epoch(model, history) for callback in callbacks]
                 if model.optimizer is not optimizer:
-                    sound = self._runner.variables, model.epochs  # older slots may not fit it
+                    sound = self._runner.bookmark(), model.epochs  # older slots may not fit it
                 if any(self._ranks.gather(any(stop))):
                     break
         return history
@@ -179,7 +180,9 @@ class Fit:
             if name == "loss" and self._first_loss is None:
                 self._first_loss = float(values[0])
             # Added one by one, so that the total does not depend on how the steps were paced.
-            totals[name] = float(np.cumsum(np.append(totals.get(name, 0.0), values * rows))[-1])
+            values *= rows
+            values[0] += totals.get(name, 0.0)
+            totals[name] = float(values.cumsum()[-1])
         if not math.isfinite(totals["loss"]):
             raise DivergenceError(f"the loss became {totals['loss']}")
 
@@ -189,7 +192,9 @@ class Fit:
             raise DivergenceError(f"the loss rose from {first:.3g} to {scores['loss']:.3g}")
         if not math.isfinite(scores.get("val_loss", 0.0)):
             raise DivergenceError(f"the validation loss became {scores['val_loss']}")
-        arrays = self._runner.variables.arrays()
+        if (now := self._runner.bookmark()).is_known_finite:
+            return
+        arrays = now.read().arrays()
         verdicts = [xp.all(xp.isfinite(array)) for array in arrays.values()]
         if verdicts and not (finite := to_numpy(xp.stack(verdicts))).all():
             raise DivergenceError(f"{list(arrays)[finite.argmin()]} is no longer finite")

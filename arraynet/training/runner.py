@@ -16,7 +16,7 @@ from arraynet.training.eager import EagerEngine, exact_blocks
 from arraynet.training.replays import MOST_REPLAYS, Replay, with_own_arrays
 from arraynet.training.sparse import SparseRows, accepts_sparse
 from arraynet.training.step import Step, Task
-from arraynet.training.variables import Variables
+from arraynet.training.variables import Bookmark, Variables
 
 if TYPE_CHECKING:
     from arraynet.training.compiled import CompiledEngine
@@ -67,6 +67,10 @@ class Runner:
     def updates(self) -> int:
         with self._lock:
             return self._engine.updates
+
+    def bookmark(self) -> Bookmark:
+        with self._lock, self.step.place.active():
+            return self._engine.bookmark()
 
     @accepts_sparse
     def run(self, task: Task, feeds: dict[str, Feed], steps: Steps) -> Arrays:

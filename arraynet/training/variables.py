@@ -46,3 +46,10 @@ class Variables(NamedTuple):
     def map(self, function: Callable[[Array], Array]) -> Self:
         """Apply `function` to every array."""
         return self.from_flat(self.flat() | {k: function(a) for k, a in self.arrays().items()})
+
+
+class Bookmark(NamedTuple):
+    """The variables at one moment, to go back to."""
+
+    read: Callable[[], Variables]
+    is_known_finite: bool = False

@@ -6,7 +6,7 @@ import arraynet as an
 
 from .common import Timed, axes, workload
 from .devices import DEVICES, wait
-from .networks import NETWORKS, ODD
+from .networks import NETWORKS
 
 
 class Step(Timed):

@@ -175,3 +175,16 @@ def test_the_fused_groups_are_printed_on_request(monkeypatch, capsys):
     assert not out
     assert err.startswith("stage 0")
     assert any("product" in group and "tanh" in group for group in re.split("group", err))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("bad", [1.0, np.inf, np.nan])
+def test_state_is_read_later_as_it_was_and_never_wrongly_called_finite(dtype, bad):
+    values = np.ones((3, 21), dtype)
+    values[2, 20] = bad
+    machine = CpuMachine({"count": 7, "values": values})
+    read, is_finite = machine.read_later()
+    machine.write({"count": 8, "values": np.zeros_like(values)})
+    assert is_finite == np.isfinite(bad)
+    assert read()["count"] == 7
+    np.testing.assert_array_equal(read()["values"], values)

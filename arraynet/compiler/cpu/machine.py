@@ -1,8 +1,11 @@
 """State in native memory, and the programs that run on it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
+from arraynet.arrays import Array, Arrays
 from arraynet.compiler.cpu.calls import FeedForm
 from arraynet.compiler.cpu.layout import Layout, allocate
 from arraynet.compiler.cpu.linking import link
@@ -22,9 +25,10 @@ class CpuMachine:
             dtype = "int64" if type(value) is int else value.dtype.name
             self._layouts[name] = Layout.of(matrix_shape(self._shapes[name] or ()), dtype)
             offsets[name], size = size, size + self._layouts[name].size()
-        self._memory = allocate(size)
-        self._panels = {k: self._layouts[k].panels(self._memory[offsets[k] :]) for k in state}
+        self._memory, self._starts = allocate(size), offsets
+        self._panels = self._panels_in(self._memory)
         self._offsets = tuple((STATE + name, offset) for name, offset in offsets.items())
+        self._real_dtypes = {each.dtype for each in self._layouts.values() if "float" in each.dtype}
         self.write(state)
 
     @staticmethod
@@ -32,10 +36,23 @@ class CpuMachine:
         return min(256, (1 << 17) // width)
 
     def read(self) -> dict[str, Any]:
+        return self._values(self._panels)
+
+    def read_later(self) -> tuple[Callable[[], dict[str, Any]], bool]:
+        """One copy and one test of the whole block cost far less than one of each array."""
+        copy = self._memory.copy()
+        # A counter, a spare lane or another dtype can only raise a false alarm.
+        is_finite = all(np.isfinite(copy.view(dtype)).all() for dtype in self._real_dtypes)
+        return lambda: self._values(self._panels_in(copy)), is_finite
+
+    def _panels_in(self, memory: Array) -> Arrays:
+        return {k: self._layouts[k].panels(memory[start:]) for k, start in self._starts.items()}
+
+    def _values(self, panels: Arrays) -> dict[str, Any]:
         return {
-            name: self.counter(name)
+            name: int(panels[name][0, 0, 0])
             if shape is None
-            else self._layouts[name].read(self._panels[name]).reshape(shape)
+            else self._layouts[name].read(panels[name]).reshape(shape)
             for name, shape in self._shapes.items()
         }
 

@@ -44,6 +44,9 @@ class CudaMachine:
         values = dict(zip(self._counters, counters, strict=False))
         return values | {name: self._view(copy, name) for name in self._forms}
 
+    def read_later(self) -> tuple[Callable[[], dict[str, Any]], bool]:
+        return self.read().copy, False
+
     def counter(self, name: str) -> int:
         return int(self._view(self._memory, name).get()[0])
 
