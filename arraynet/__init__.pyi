@@ -38,6 +38,7 @@ from arraynet.layers import Tanh as Tanh
 from arraynet.losses import BinaryCrossEntropy as BinaryCrossEntropy
 from arraynet.losses import Loss as Loss
 from arraynet.losses import MeanSquaredError as MeanSquaredError
+from arraynet.losses import PoissonDeviance as PoissonDeviance
 from arraynet.losses import SoftmaxCrossEntropy as SoftmaxCrossEntropy
 from arraynet.objectives import BatchObjective as BatchObjective
 from arraynet.optimizers import SGD as SGD
@@ -46,7 +47,6 @@ from arraynet.optimizers import Adam as Adam
 from arraynet.optimizers import Momentum as Momentum
 from arraynet.optimizers import Optimizer as Optimizer
 from arraynet.optimizers import RMSProp as RMSProp
-from arraynet.poisson import PoissonDeviance as PoissonDeviance
 from arraynet.schedules import Constant as Constant
 from arraynet.schedules import CosineDecay as CosineDecay
 from arraynet.schedules import ExponentialDecay as ExponentialDecay

@@ -122,3 +122,19 @@ def test_the_losses_own_activation_is_refused_as_a_last_layer(loss, last):
 def test_bad_label_smoothing_is_refused(loss, amount):
     with pytest.raises(ValueError, match="label_smoothing"):
         loss(label_smoothing=amount)
+
+
+def test_poisson_value_gradient_and_prediction(place):
+    loss, xp = an.PoissonDeviance(), place.xp
+    output, target = place.put(np.log([[2.0, 4.0]])), place.put([[0.0, 1.0]])
+    rows, saved = loss.forward(output, target, xp)
+    assert_close(rows, np.array([2 + (np.log(1 / 4) - 1 + 4)]))
+    assert_close(loss.backward(saved, place.put([0.5]), xp), np.array([[1.0, 1.5]]))
+    assert_close(loss.predict(output, xp), np.array([[2.0, 4.0]]))
+
+
+@pytest.mark.parametrize("bad", [-1, np.nan, np.inf])
+def test_poisson_targets_must_be_counts_or_rates(bad):
+    model = make_model(net=an.Dense(1), loss=an.PoissonDeviance())
+    with pytest.raises(ValueError, match=r"row 1.*at least 0"):
+        model.fit(np.eye(2), [0.5, bad], epochs=1)

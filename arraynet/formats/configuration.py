@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from arraynet import initializers, layers, losses, objectives, optimizers, poisson, schedules
+from arraynet import initializers, layers, losses, objectives, optimizers, schedules
 
 _KINDS = (
     layers.Layer,
@@ -34,7 +34,7 @@ class MissingClassError(ValueError):
 def built_in_classes() -> Mapping[str, type]:
     """The package's own public layers, losses and so on."""
     found: dict[str, type] = {}
-    pending: list[type] = [*_KINDS, objectives.BatchObjective, poisson.PoissonDeviance]
+    pending: list[type] = [*_KINDS, objectives.BatchObjective]
     while pending:
         cls = pending.pop()
         pending += cls.__subclasses__()

@@ -10,9 +10,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from arraynet.arrays import Array
-from arraynet.losses import MeanSquaredError
+from arraynet.losses import MeanSquaredError, PoissonDeviance
 from arraynet.objectives import BatchObjective
-from arraynet.poisson import PoissonDeviance
 from arraynet.sklearn.base import BaseMLP, works_in_batches
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from arraynet.arrays import Array, Shape
+from arraynet.arrays import Array
 from arraynet.compiler.cpu.jit import Kernel
 from arraynet.compiler.cpu.layout import Layout, address_of
 from arraynet.compiler.cpu.target import Target
+from arraynet.compiler.feeds import FeedForm
 from arraynet.compiler.matrices import Axis, Matrix
 from arraynet.compiler.passes import Pass
 
@@ -32,14 +33,6 @@ class Tile(NamedTuple):
     def of(cls, each: Pass, axis: Axis, start: int, stop: int) -> Self:
         rows, columns = each.domain
         return cls(start, stop, 0, columns) if axis == "rows" else cls(0, rows, start, stop)
-
-
-class FeedForm(NamedTuple):
-    """What a feed's kernel depends on."""
-
-    dtype: str
-    row_shape: Shape
-    row_strides: tuple[int, ...]
 
 
 Call: TypeAlias = tuple[Kernel, Sequence[int]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from arraynet.arrays import Array
 from arraynet.compiler.cpu import jit, sharing
-from arraynet.compiler.cpu.calls import ARENA, Call, Caller, Context, FeedForm, Tile
+from arraynet.compiler.cpu.calls import ARENA, Call, Caller, Context, Tile
 from arraynet.compiler.cpu.exchanges import exchange_calls
 from arraynet.compiler.cpu.indexing import index_calls
 from arraynet.compiler.cpu.lookahead import lines_ahead
@@ -18,6 +18,7 @@ from arraynet.compiler.cpu.products import fetching, product_calls
 from arraynet.compiler.cpu.runtime import RunKernel
 from arraynet.compiler.cpu.target import Target
 from arraynet.compiler.cpu.transfers import feed_calls, move_calls
+from arraynet.compiler.feeds import FeedForms
 from arraynet.compiler.graph import Structure
 from arraynet.compiler.passes import Pass
 from arraynet.compiler.plan import plan
@@ -59,7 +60,7 @@ class Image(NamedTuple):
 @functools.lru_cache(maxsize=64)
 def link(
     structure: Structure,
-    forms: tuple[tuple[str, FeedForm], ...],
+    forms: FeedForms,
     state_offsets: tuple[tuple[str, int], ...],
     limit: int,
     target: Target,

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from arraynet.arrays import Array, Arrays
-from arraynet.compiler.cpu.calls import FeedForm
 from arraynet.compiler.cpu.layout import Layout, allocate
 from arraynet.compiler.cpu.linking import link
 from arraynet.compiler.cpu.programs import CpuProgram, IndependentSteps
 from arraynet.compiler.cpu.target import host_target
 from arraynet.compiler.cpu.team import thread_limit
+from arraynet.compiler.feeds import forms_of
 from arraynet.compiler.graph import Graph
 from arraynet.compiler.interface import STATE, Feed, Program
 from arraynet.compiler.views import matrix_shape
@@ -64,10 +64,7 @@ class CpuMachine:
             self._layouts[name].write(self._panels[name], value)
 
     def load(self, graph: Graph, feeds: Mapping[str, Feed]) -> Program:
-        forms = tuple(
-            (name, FeedForm(array.dtype.name, array.shape[1:], array.strides[1:]))
-            for name, (array, _, _) in feeds.items()
-        )
+        forms = forms_of(feeds)
 
         def program(threads: int) -> CpuProgram:
             image = link(graph.structure, forms, self._offsets, threads, host_target())

@@ -13,7 +13,7 @@ from arraynet.compiler.cpu.layout import address_of, allocate
 from arraynet.compiler.cpu.linking import Image
 from arraynet.compiler.cpu.runtime import Control
 from arraynet.compiler.cpu.team import NATIVE, team
-from arraynet.compiler.cpu.transfers import FeedBinding
+from arraynet.compiler.feeds import FeedBinding
 from arraynet.compiler.graph import Graph
 from arraynet.compiler.interface import Feed, NotFiniteError, Steps
 
@@ -89,7 +89,7 @@ class CpuProgram:
     def _header_for(self, feeds: Mapping[str, Feed], steps: Steps, results: Arrays) -> Array:
         header = self._header.copy()
         for name, offset in self.image.feeds.items():
-            binding = _binding(feeds[name], steps)
+            binding = FeedBinding.of(feeds[name], steps, address_of)
             header[offset // 8 : offset // 8 + len(binding)] = binding
         for name, word, _, _ in self._results:
             header[word] = address_of(results[name])
@@ -161,18 +161,3 @@ def _with_native_order(steps: Steps) -> Steps:
     if steps.order is None:
         return steps
     return steps._replace(order=np.ascontiguousarray(steps.order, np.int32))
-
-
-def _binding(feed: Feed, steps: Steps) -> FeedBinding:
-    array, order = feed.array, steps.order
-    rows, row_bytes = (len(array), array.strides[0]) if array.ndim else (1, 0)
-    start, advance, listed = 0, int(feed.part == "number"), 0
-    if feed.part == "rows":
-        start, advance = steps.start, steps.rows
-        if order is not None:
-            if len(order) != rows:
-                raise ValueError(f"an order of {len(order)} cannot shuffle {rows} rows")
-            listed = address_of(order)
-    if not array.size:
-        raise ValueError("a feed cannot be empty")
-    return FeedBinding(address_of(array), row_bytes, rows - 1, start, advance, listed)

@@ -18,18 +18,6 @@ _QUAD = 16
 """Bytes. Shuffles are cheap within such a part of a vector, and dear across parts."""
 
 
-class FeedBinding(NamedTuple):
-    """The words through which each run tells a feed's kernel about its array."""
-
-    address: int
-    row_bytes: int
-    last_row: int
-    start: int
-    rows_per_step: int
-    order: int
-    """The address of int32 row numbers, or 0."""
-
-
 def _along_row(
     left: Value,
     right: Value,
@@ -182,9 +170,7 @@ def _strides(each: Pass, result: Matrix, context: Context) -> tuple[int, int]:
 def feed_calls(each: Pass, context: Context) -> Caller:
     (result,) = each.results
     form = context.forms[result.attr]
-    offsets = np.zeros(1, np.int64)
-    for size, stride in zip(form.row_shape, form.row_strides, strict=True):
-        offsets = np.add.outer(offsets, np.arange(size) * stride).ravel()
+    offsets = form.offsets()
     consecutive = bool((np.diff(offsets) == np.dtype(form.dtype).itemsize).all())
     kernel = FeedKernel(form.dtype, result.dtype, consecutive)
     source = context.bindings[result], 0 if consecutive else context.table(offsets)

@@ -6,21 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from arraynet.arrays import Array, Shape
+from arraynet.arrays import Array
 from arraynet.compiler.cuda import tiling
 from arraynet.compiler.cuda.offsets import offset_terms
 from arraynet.compiler.cuda.operations import expression, literal, neutral
+from arraynet.compiler.feeds import FeedForm
 from arraynet.compiler.matrices import Access, Matrix
 from arraynet.compiler.passes import Pass
-
-
-class FeedForm(NamedTuple):
-    """What a feed's code depends on."""
-
-    dtype: str
-    row_shape: Shape
-    row_strides: tuple[int, ...]
-
 
 Argument: TypeAlias = Matrix | tuple[str, Matrix] | Array | None
 """A matrix's memory, a feed's or a drain's binding, a constant array, or the control words."""
@@ -117,9 +109,7 @@ class _Writer:
     def feed(self) -> None:
         (result,) = self._each.results
         form, kind, control = self._forms[result.attr], result.dtype, self._control()
-        offsets = np.zeros(1, np.int64)
-        for size, stride in zip(form.row_shape, form.row_strides, strict=True):
-            offsets = np.add.outer(offsets, np.arange(size) * stride).ravel()
+        offsets = form.offsets()
         binding = self._parameter("const Feed*", "feed", ("binding", result))
         self._lines += [f"const Feed feed = *{binding};", f"const int64 step = {control}->step;"]
         address = " + ".join(["feed.row(step, r)", *offset_terms(offsets, "c", self._table)])

@@ -11,10 +11,11 @@ import numpy as np
 from arraynet.arrays import Array
 from arraynet.compiler import memory
 from arraynet.compiler.cuda import blas
-from arraynet.compiler.cuda.functions import Argument, FeedForm, function_of
+from arraynet.compiler.cuda.functions import Argument, function_of
 from arraynet.compiler.cuda.launches import Job, Launch, describe, launches
 from arraynet.compiler.cuda.sweeps import PRELUDE
 from arraynet.compiler.cuda.tiling import Tuning
+from arraynet.compiler.feeds import FeedForm, FeedForms
 from arraynet.compiler.graph import Structure
 from arraynet.compiler.interface import CompileError
 from arraynet.compiler.matrices import UNSTORED, Matrix
@@ -96,7 +97,7 @@ def size_of(matrix: Matrix) -> int:
 @functools.lru_cache(maxsize=64)
 def link(
     structure: Structure,
-    forms: tuple[tuple[str, FeedForm], ...],
+    forms: FeedForms,
     state_offsets: tuple[tuple[str, int], ...],
     tuning: Tuning,
 ) -> Image:

@@ -6,6 +6,7 @@ for its own work before it returns, so the next call may come on any stream.
 
 import functools
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import cupy
@@ -13,9 +14,9 @@ import numpy as np
 
 from arraynet.arrays import Array, Arrays
 from arraynet.compiler.cuda.driver import Recording, new_workspace, view
-from arraynet.compiler.cuda.functions import FeedForm
 from arraynet.compiler.cuda.linking import NOT_FINITE, OUT_OF_RANGE, Image, aligned, link
 from arraynet.compiler.cuda.tiling import Tuning
+from arraynet.compiler.feeds import FeedBinding, forms_of
 from arraynet.compiler.graph import Graph
 from arraynet.compiler.interface import STATE, Feed, NotFiniteError, Steps
 
@@ -59,10 +60,7 @@ class CudaMachine:
         cupy.cuda.get_current_stream().synchronize()
 
     def load(self, graph: Graph, feeds: Mapping[str, Feed]) -> "CudaProgram":
-        forms = tuple(
-            (name, FeedForm(array.dtype.name, array.shape[1:], array.strides[1:]))
-            for name, (array, _, _) in feeds.items()
-        )
+        forms = forms_of(feeds)
         offsets = tuple((STATE + name, offset) for name, offset in self._offsets.items())
         image = link(graph.structure, forms, offsets, self.tuning)
         return CudaProgram(graph, image, self._memory, self._workspace)
@@ -95,14 +93,15 @@ class CudaProgram:
     def run(self, feeds: Mapping[str, Feed], steps: Steps) -> Arrays:
         """The host says where the arrays are, queues every step, and then waits once."""
         image, words = self._image, np.zeros(self._image.words, np.int64)
-        order = None if steps.order is None else cupy.asarray(steps.order, np.int32, order="C")
+        if steps.order is not None:
+            steps = steps._replace(order=cupy.asarray(steps.order, np.int32, order="C"))
         resident = {
             name: feed._replace(array=cupy.asarray(feed.array)) if feed.part == "number" else feed
             for name, feed in feeds.items()
             if name in image.feeds
         }
         for name, feed in resident.items():
-            binding = _binding(feed, steps, order)
+            binding = FeedBinding.of(feed, steps, attrgetter("data.ptr"))
             words[image.feeds[name] : image.feeds[name] + len(binding)] = binding
         results = {}
         for name, (shape, dtype) in self._results.items():
@@ -119,19 +118,3 @@ class CudaProgram:
         if outcome[OUT_OF_RANGE]:
             raise IndexError("an index is out of range")
         return results
-
-
-def _binding(feed: Feed, steps: Steps, order: Array | None) -> tuple[int, ...]:
-    """The words of `Feed` in C++."""
-    array = feed.array
-    rows, row_bytes = (len(array), array.strides[0]) if array.ndim else (1, 0)
-    start, advance, listed = 0, int(feed.part == "number"), 0
-    if feed.part == "rows":
-        start, advance = steps.start, steps.rows
-        if order is not None:
-            if len(order) != rows:
-                raise ValueError(f"an order of {len(order)} cannot shuffle {rows} rows")
-            listed = order.data.ptr
-    if not array.size:
-        raise ValueError("a feed cannot be empty")
-    return array.data.ptr, row_bytes, rows - 1, start, advance, listed
