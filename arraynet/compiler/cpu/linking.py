@@ -98,7 +98,9 @@ class _Linker:
         cost = sum(sharing.group_cost(group, target) for group in self._groups)
         threads = sharing.useful_threads(cost, limit)
         scratches = [arena.reserve_scratch() for _ in range(threads)]
-        fetches = sharing.is_large(cost)
+        # Without state to update, a step writes little but its own tiles, which are in cache.
+        trains = any(each.assigns for group in self._groups for each in group.axes)
+        fetches = trains and sharing.is_large(cost)
         words: list[int] = []
         stage_words: list[int] = []
         kernels: dict[int, tuple[jit.Kernel, list[int]]] = {}

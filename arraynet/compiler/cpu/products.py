@@ -114,9 +114,11 @@ def product_calls(each: Pass, context: Context) -> Caller:
     (a, b), (c,), target = each.reads, each.results, context.target
     tables = context.offsets(a.source, a.rows), context.offsets(a.source, a.columns)
     b_panel, c_panel = context.layout(b.source).panel_bytes, context.layout(c).panel_bytes
-    # The blocks of terms depend on nothing but their number, so neither does the rounding.
-    most = _RIGHT_BLOCK_BYTES // (widest_block(target) * target.vector_bytes)
-    terms = -(-each.depth // -(-each.depth // max(most, 128)))
+    # The blocks of terms do not depend on the rows or the tile, so neither does the rounding.
+    widest = widest_block(target)
+    vectors = min(widest, -(-each.domain[1] // target.lanes(ITEMSIZES[c.dtype])))
+    most = max(128, _RIGHT_BLOCK_BYTES // (widest * target.vector_bytes)) * widest // vectors
+    terms = -(-each.depth // -(-each.depth // most))
     band = max(1, _LEFT_BLOCK_BYTES // (terms * ITEMSIZES[c.dtype] * 24)) * 24
 
     def calls(tile: Tile, locate: Locate) -> Iterator[Call]:

@@ -71,12 +71,14 @@ def tile_size(group: Group, target: Target) -> int:
     unit = _grain(group)
     breadth = max(each.domain[axis == "rows"] for each, axis in group.axes.items())
     for each, axis in group.axes.items():
-        if each.kind == "product" and axis == "rows":
-            unit = math.lcm(unit, _TILE_ROWS)
-        elif each.kind == "product":
-            itemsize = ITEMSIZES[each.results[0].dtype]
-            # A left operand too large for the cache should serve several blocks per visit.
-            large = each.domain[0] * each.depth * itemsize > _CACHE_BYTES
+        if each.kind != "product":
+            continue
+        # Each tile reads one operand whole. If that leaves the cache, it should serve more.
+        itemsize = ITEMSIZES[each.results[0].dtype]
+        large = each.domain[axis == "rows"] * each.depth * itemsize > _CACHE_BYTES
+        if axis == "rows":
+            unit = math.lcm(unit, 3 * _TILE_ROWS if large else _TILE_ROWS)
+        else:
             unit = math.lcm(unit, 64 if large else widest_block(target) * target.lanes(itemsize))
     if len(group.axes) == 1 and next(iter(group.axes)).kind != "product":
         return group.extent
