@@ -132,8 +132,8 @@ class Runner:
         with self._lock:
             if (replay := self._replays.get(key)) is None:
                 return None
-            for array, value in zip(replay.inputs, values, strict=True):
-                array[...] = value
+            for position, array in enumerate(replay.inputs):  # a strict zip is slower
+                array[...] = values[position]
             try:
                 results = replay.run()
             except NotFiniteError:

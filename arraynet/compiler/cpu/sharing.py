@@ -17,6 +17,7 @@ _CALL = 30
 _TILE_ELEMENTS = 2048
 _TILE_ROWS = 48
 _CACHE_BYTES = 256 << 10
+_BYTES_PER_CYCLE = 20
 
 
 class Part(NamedTuple):
@@ -31,7 +32,10 @@ def cost(each: Pass, target: Target) -> float:
     rows, columns = each.domain
     vectors = rows * math.ceil(columns / target.lanes(ITEMSIZES[each.results[0].dtype]))
     if each.kind == "product":
-        return _CALL + vectors * (each.depth + 6) / 2
+        # With few rows, the time goes to reading a right operand that does not stay in cache.
+        right = each.depth * columns * ITEMSIZES[each.results[0].dtype]
+        reading = right / _BYTES_PER_CYCLE if right > _CACHE_BYTES else 0
+        return _CALL + max(vectors * (each.depth + 6) / 2, reading)
     if each.kind == "loop":
         work = sum(12 if i.op in _SLOW else 1 for i in each.body.instructions if i.arguments)
         return _CALL + vectors * (1 + work / 3) + 8 * rows * (each.group == 0)
