@@ -137,7 +137,7 @@ def test_a_huge_group_trains_and_no_part_is_empty():
 def test_time_order():
     y = np.arange(10) % 2
     assert rows_of(y, shuffle=False) == [[0, 1, 2, 3, 4, 5], [6, 7], [8, 9]]
-    days = np.datetime64("2020-01-01") + np.array([9, 8, 7, 5, 5, 5, 3, 2, 1, 0])
+    days = np.datetime64("2020-01-01") + np.array([9, 8, 7, 5, 5, 5, 3, 2, 1, 0], "m8[D]")
     assert rows_of(y, times=days) == [[9, 8, 7, 6, 3, 4, 5], [2], [1, 0]]
     by_group = rows_of(y, shuffle=False, groups=list("zzzzyyyxxx"), fractions=(0.6, 0.4))
     assert by_group == [[0, 1, 2, 3, 4, 5, 6], [7, 8, 9]]
