@@ -28,7 +28,7 @@ class CpuProgram:
     """Threads share each stage of each step."""
 
     def __init__(self, graph: Graph, image: Image, state: Array) -> None:
-        self.image, self._state = image, state
+        self.image, self._state = image, state  # the calls point into both
         memory = allocate(image.size)
         base, words = address_of(memory), memory.view(np.int64)
         regions = (image.words + (1 << REGION_BITS - 1)) >> REGION_BITS
