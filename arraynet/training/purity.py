@@ -23,8 +23,8 @@ from arraynet.optimizers import Optimizer
 
 _PLAIN = {type(None), type(...), bool, int, float, str, bytes, range, np.ufunc}
 _PURE_BUILTINS = """abs all any bool dict divmod enumerate float int isinstance len list map max min
-pow range reversed round slice sorted str sum super tuple type zip TypeError ValueError"""
-_TRUSTED = {id(x) for x in (object, ABC, *(vars(builtins)[n] for n in _PURE_BUILTINS.split()))}
+pow range reversed round slice sorted str sum super tuple zip TypeError ValueError"""
+_TRUSTED = {id(vars(builtins)[name]) for name in _PURE_BUILTINS.split()}
 _NEVER_IN_A_STEP = {
     *("_abc_impl", "__init_subclass__", "__annotate_func__", "__init__", "__post_init__"),
     *("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__"),
@@ -42,6 +42,7 @@ class Bindings:
     def __init__(self, parts: Iterable[object]) -> None:
         self._readers: list[Callable[[], Iterable[object]]] = []
         self._followed: dict[int, object] = {}
+        self._classes: set[type] = {object, ABC}
         self._values: list[object] | None = None
         try:
             self._follow(tuple(parts))
@@ -75,23 +76,30 @@ class Bindings:
             return tuple(value)
         if isinstance(value, np.number) or _is_arithmetic(value):
             return ()
-        if type(value) in (staticmethod, classmethod):
+        if type(value) is staticmethod:
             return (value.__func__,)
         if type(value) is property:
             return (value.fget,)
         if isinstance(value, FunctionType):
             return self._of_function(value)
         if isinstance(value, type):
-            return () if _is_ours(value.__module__) else self._of_class(value)
+            if _is_ours(value.__module__):
+                return ()
+            # Constructors are not followed, so the code must have no way to call a user's.
+            raise _UnknownError
         is_settings = isinstance(value, Layer | Loss | Optimizer) or is_dataclass(value)
         if is_settings and hasattr(value, "__dict__"):
             self._readers.append(lambda: (type(value), *vars(value).values()))
-            return type(value), *vars(value).values()
+            return *self._of_class(type(value)), *vars(value).values()
         raise _UnknownError
 
     def _of_class(self, cls: type) -> Iterator[object]:
+        if cls in self._classes or _is_ours(cls.__module__):
+            return
+        self._classes.add(cls)
         self._readers.append(vars(cls).values)
-        yield from cls.__bases__
+        for base in cls.__bases__:
+            yield from self._of_class(base)
         for name, member in vars(cls).items():
             if name not in _NEVER_IN_A_STEP and (callable(member) or not _is_special(name)):
                 yield member
@@ -107,6 +115,7 @@ class Bindings:
         self._readers.append(lambda: (function.__code__, *own()))
         yield from own()
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        cells.pop("__class__", None)  # for `super()`
         yield from self._of_code(function.__code__, function.__globals__, cells)
 
     def _of_code(

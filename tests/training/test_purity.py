@@ -135,3 +135,30 @@ def test_plain_code_is_not_traced_again(monkeypatch):
     first, _ = every_call()
     monkeypatch.setattr(user_code, "graph_of", None)
     assert every_call()[0] < first
+
+
+class Gain(an.Layer):
+    def __init__(self):
+        self.factor = ITEMS[0]
+
+    def forward(self, params, state, x, ctx):
+        return self.factor * x, None, state
+
+
+class MakesGain(Gain):
+    def forward(self, params, state, x, ctx):
+        return Gain().factor * x, None, state
+
+
+class MakesItsLike(Gain):
+    def forward(self, params, state, x, ctx):
+        return type(self)().factor * x, None, state
+
+
+@pytest.mark.parametrize("kind", [MakesGain, MakesItsLike])
+def test_what_a_constructor_reads_during_a_step_is_followed(kind, monkeypatch):
+    monkeypatch.setattr(HERE, "ITEMS", [1.0])
+    model = make_model(None, an.Sequential(an.Dense(3), kind()), compile=True).build(X)
+    before = model(X)
+    ITEMS[0] = 2.0
+    assert_close(model(X), 2 * before)
