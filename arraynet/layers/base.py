@@ -54,17 +54,10 @@ class Context(NamedTuple):
         random = Stream.start(seed, purpose, step, place, dtype)
         return cls(place.xp, place.device, getattr(place.xp, dtype), training, step, random)
 
-    def child(
-        self,
-        position: int,
-        initializer: Initializer | None = None,
-        needs_input_gradient: bool | None = None,
-    ) -> Self:
+    def child(self, position: int, **changes: Any) -> Self:
         """The context of the layer at `position` inside this one."""
-        # `_replace` is so slow that it shows in an uncompiled step.
-        needs = self.needs_input_gradient if needs_input_gradient is None else needs_input_gradient
-        own = self.random.child(position), join_path(self.path, position)
-        return type(self)(*self[:5], *own, initializer or self.initializer, needs, self.peers)
+        path = join_path(self.path, position)
+        return self._replace(random=self.random.child(position), path=path, **changes)
 
 
 class Layer(ABC):

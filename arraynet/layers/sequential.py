@@ -42,25 +42,21 @@ class Sequential(Layer):
 
     def forward(self, params: Arrays, state: Arrays, x: Array, ctx: Context) -> Forward:
         params_of, state_of = self.by_layer(params), self.by_layer(state)
-        saved: list[Any] = []
-        new_state: Arrays = {}
+        saved, new_state = [], {}
         for i, layer in enumerate(self.layers):
             x, own_saved, own_state = layer.forward(params_of[i], state_of[i], x, ctx.child(i))
             saved.append(own_saved)
-            if own_state:
-                new_state |= _prefixed(i, own_state)
+            new_state.update(_prefixed(i, own_state))
         return x, saved, new_state
 
     def backward(self, params: Arrays, saved: Any, dy: Array, ctx: Context) -> Backward:
-        params_of = self.by_layer(params)
-        grads: Arrays = {}
+        params_of, grads = self.by_layer(params), {}
         # Nothing before the first layer with parameters has a use for a gradient.
         first = next((i for i, own in enumerate(params_of) if own), len(self.layers))
         for i in reversed(range(0 if ctx.needs_input_gradient else first, len(self.layers))):
             child = ctx.child(i, needs_input_gradient=ctx.needs_input_gradient or i > first)
             dy, own_grads = self.layers[i].backward(params_of[i], saved[i], dy, child)
-            if own_grads:
-                grads |= _prefixed(i, own_grads)
+            grads.update(_prefixed(i, own_grads))
         return dy, grads
 
     def by_layer(self, arrays: Arrays) -> list[Arrays]:
